@@ -1,0 +1,76 @@
+"""DuckDB databases: files, which open read-only, and a caller's own connection or relation."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from evenhand.plugin import DataError, Source, Table, TextFormat, UsageError, listing, suggest
+from evenhand_connectors.embedded import DuckDBExecutor, configuration
+
+
+class DuckDBConnector:
+    def open(self, source: Source) -> Table | None:
+        location: Any = source.location
+        if (path := source.path) is not None:
+            if not _is_duckdb_file(path):
+                return None
+            return _database_table(source, DuckDBExecutor(str(path), lambda sql: _run_in_file(path, sql)))
+        # Whoever holds one of these objects has imported duckdb.
+        if (duckdb := sys.modules.get("duckdb")) is None:
+            return None
+        name = f"the {source.role}"
+        if isinstance(location, duckdb.DuckDBPyConnection):
+            return _database_table(source, DuckDBExecutor(name, lambda sql: contextlib.nullcontext(location.sql(sql))))
+        if isinstance(location, duckdb.DuckDBPyRelation):
+            view = "evenhand_relation"
+            executor = DuckDBExecutor(name, lambda sql: contextlib.nullcontext(location.query(view, sql)))
+            return _sql_table(Source(location, view, where=source.where), executor, name)
+        return None
+
+    def write(self, frame: pl.DataFrame, destination: Source, text_format: TextFormat | None) -> bool:
+        return False
+
+
+def _is_duckdb_file(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(12)[8:] == b"DUCK"
+    except OSError:
+        return False
+
+
+@contextlib.contextmanager
+def _run_in_file(path: Path, sql: str) -> Iterator[Any]:
+    """Attached for one query, so that a fit never holds the file's lock."""
+    import duckdb
+    from sqlglot import exp
+
+    with duckdb.connect(config=configuration()) as connection:
+        connection.sql(f"ATTACH {exp.Literal.string(str(path)).sql('duckdb')} AS attached (READ_ONLY)")
+        connection.sql("USE attached")
+        yield connection.sql(sql)
+
+
+def _database_table(source: Source, executor: DuckDBExecutor) -> Table:
+    if source.query:
+        return _sql_table(source, executor, f"the query on {executor.name}")
+    listed = executor.fetch("SELECT table_name FROM information_schema.tables ORDER BY 1").to_series().to_list()
+    if source.table is None:
+        raise UsageError(
+            f"No table of {executor.name} was named.",
+            f"Add --{source.role}-table or --{source.role}-query. Its tables are: {listing(listed, 20)}.",
+        )
+    if source.table.rpartition(".")[2].casefold() not in map(str.casefold, listed):
+        raise DataError(f"There is no table {source.table!r} in {executor.name}.", suggest(source.table, listed))
+    return _sql_table(source, executor, source.table)
+
+
+def _sql_table(source: Source, executor: DuckDBExecutor, name: str) -> Table:
+    from evenhand_connectors.queries import database_relation
+    from evenhand_connectors.sql_table import SqlTable
+
+    return SqlTable(name, executor, database_relation(source, executor.dialect), source.where)

@@ -1,0 +1,84 @@
+"""Tables that are already in memory: polars, pandas and Arrow."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from evenhand.plugin import DataError, Key, Measure, Number, Source, Table, TextFormat, UsageError
+from evenhand_connectors.embedded import DuckDBExecutor, Embedded
+
+
+class FrameConnector:
+    def __init__(self, embedded: Embedded) -> None:
+        self._embedded = embedded
+
+    def open(self, source: Source) -> Table | None:
+        name = f"the {source.role}"
+        try:
+            frame = _to_polars(source.location)
+        except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+            raise DataError(f"Cannot read {name}: {error}", "Give each column one type.") from None
+        if frame is None:
+            return None
+        if source.table or source.query:
+            raise UsageError(f"Only a database has tables and queries, and {name} is a frame.")
+        table = FrameTable(name, frame, self._embedded)
+        return table.in_sql(source.where) if source.where else table
+
+    def write(self, frame: pl.DataFrame, destination: Source, text_format: TextFormat | None) -> bool:
+        return False
+
+
+class FrameTable:
+    """Rows come straight from the frame, so a sample never starts DuckDB. Counting goes through SQL."""
+
+    def __init__(
+        self, name: str, frame: pl.DataFrame, embedded: Embedded, text_format: TextFormat | None = None
+    ) -> None:
+        self.name = name
+        self.text_format = text_format
+        self._frame = frame
+        self._embedded = embedded
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self._frame.schema
+
+    def read(self, columns: Sequence[str] | None = None, limit: int | None = None) -> pl.DataFrame:
+        # The caller may change their frame in place later; a clone shares the data but not that.
+        frame = self._frame.clone() if columns is None else _pick(self._frame, columns)
+        return frame if limit is None else frame.head(limit)
+
+    def batches(self, columns: Sequence[str], size: int) -> Iterator[pl.DataFrame]:
+        return _pick(self._frame, columns).iter_slices(size)
+
+    def aggregate(self, groupings: Sequence[Sequence[Key]], measures: Sequence[Measure]) -> list[pl.DataFrame]:
+        return self.in_sql().aggregate(groupings, measures)
+
+    def quantiles(self, number: Number, shares: Sequence[float], weight: Number | None) -> list[float | None]:
+        return self.in_sql().quantiles(number, shares, weight)
+
+    def in_sql(self, where: str | None = None) -> Table:
+        from sqlglot import exp
+
+        from evenhand_connectors.sql_table import SqlTable
+
+        executor = DuckDBExecutor(self.name, lambda sql: self._embedded.run(sql, frame=self._frame))
+        return SqlTable(self.name, executor, exp.table_("frame"), where, self.text_format)
+
+
+def _pick(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    """Not `select`, which would read a name such as `*` or `^a$` as a pattern."""
+    return pl.DataFrame([frame.get_column(name) for name in columns])
+
+
+def _to_polars(data: Any) -> pl.DataFrame | None:
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data.collect() if isinstance(data, pl.LazyFrame) else data.clone()
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+        return pl.from_pandas(data)
+    if isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
+        return pl.DataFrame(data)
+    return None

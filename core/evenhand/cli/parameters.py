@@ -1,0 +1,133 @@
+"""Options that several commands share, and their translation into the engine's arguments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from evenhand.data.margins import Margins
+from evenhand.data.sources import Population, Sample
+from evenhand.data.variables import split_names
+from evenhand.errors import UsageError
+from evenhand.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[F], F]
+
+
+def together(*decorators: Callable[[Any], Any]) -> Decorator[F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def setting(name: str, metavar: str | None = None, **details: Any) -> Decorator[F]:
+    """An option that stands for a field of `Settings`, which validates it and holds its help."""
+    declared = Settings.declared()[name]
+    default = f"  [default: {declared.default}]" if declared.default not in (None, (), {}) else ""
+    metavar = metavar or "|".join(declared.choices)
+    return click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=declared.help + default, **details)
+
+
+def names(_context: click.Context, _parameter: click.Parameter, lists: Sequence[str]) -> list[str] | None:
+    return [name for text in lists for name in split_names(text)] or None
+
+
+def pairs(_context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str] | None:
+    for text in texts:
+        if "=" not in text:
+            raise click.BadParameter(f"{text!r} is not of the form {parameter.metavar}.")
+    return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in texts)} or None
+
+
+def recodes(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, Any] | None:
+    rules: dict[str, dict[str, str]] = {}
+    for left, new in (pairs(context, parameter, texts) or {}).items():
+        if ":" not in left:
+            raise click.BadParameter(f"'{left}={new}' is not of the form {parameter.metavar}.")
+        variable, _, old = left.partition(":")
+        rules.setdefault(variable.strip(), {})[old] = new
+    return rules or None
+
+
+def interval(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not of the form LOW,HIGH.") from None
+
+
+table_population: Decorator[Any] = together(
+    click.option("-p", "--population", metavar="SOURCE", help="The population: a CSV, Parquet or DuckDB file."),
+    click.option("--population-table", metavar="NAME", help="Its table, in a database."),
+    click.option("--population-query", metavar="SQL", help="A SELECT that gives it, in a database."),
+    click.option("--population-count", metavar="COLUMN", help="Its rows are cells with these counts."),
+    click.option("--population-weight", metavar="COLUMN", help="It is a reference survey with these weights."),
+    click.option("--population-strata", metavar="COLUMN", help="The reference survey's strata."),
+    click.option("--population-cluster", metavar="COLUMN", help="The reference survey's clusters."),
+    setting("population_where", "SQL"),
+    setting("population_size", "N"),
+)
+
+variables: Decorator[Any] = together(
+    click.option("--on", metavar="VARS", multiple=True, callback=names, help="Variables, with a:b for a cross."),
+    setting("categorical", "VARS", multiple=True, callback=names),
+    setting("numeric", "VARS", multiple=True, callback=names),
+    setting("cut", "VAR=EDGES", multiple=True, callback=pairs),
+    setting("recode", "VAR:OLD=NEW", multiple=True, callback=recodes),
+)
+
+adjustment: Decorator[Any] = together(
+    click.argument("sample"),
+    table_population,
+    click.option("--margins", metavar="FILE", help="The population's margins, in place of a table."),
+    variables,
+    click.option("-m", "--method", default="rake", show_default=True, metavar="NAME", help="See evenhand methods."),
+    click.option("--set", "options", metavar="OPTION=VALUE", multiple=True, callback=pairs, help="A method's option."),
+    setting("bounds", "LOW,HIGH", callback=interval),
+    setting("unmatched"),
+    setting("unsampled"),
+    click.option("--sample-table", metavar="NAME", help="The sample's table, in a database."),
+    click.option("--sample-query", metavar="SQL", help="A SELECT that gives the sample, in a database."),
+    click.option("--base-weight", metavar="COLUMN", help="The sample's design weights."),
+    click.option("--strata", metavar="COLUMN", help="The sample's strata."),
+    click.option("--cluster", metavar="COLUMN", help="The sample's clusters."),
+    click.option("--fpc", metavar="COLUMN", help="Each stratum's population size or sampling fraction."),
+    click.option("--id", metavar="COLUMN", help="A column that labels rows."),
+    click.option("--link", metavar="KEY", help="The respondents are in the population's frame under this key."),
+    setting("seed", "N"),
+    click.option("--diagnostics", is_flag=True, help="Also show the tables of the diagnostics."),
+)
+
+inference: Decorator[Any] = together(setting("blanks", "answered|adjust"), setting("confidence", "LEVEL"))
+
+results: Decorator[Any] = together(
+    click.option("--format", type=click.Choice(["table", "csv", "json"]), help="For standard output."),
+    click.option("-o", "--output", metavar="FILE", help="Write to a .csv, .tsv, .json or .parquet file instead."),
+)
+
+
+def take_sample(given: dict[str, Any]) -> Sample:
+    design = {name: given.pop(name) for name in ("base_weight", "strata", "cluster", "fpc", "id", "link")}
+    return Sample(given.pop("sample"), table=given.pop("sample_table"), query=given.pop("sample_query"), **design)
+
+
+def take_population(given: dict[str, Any]) -> Population | Margins | None:
+    source, margins = given.pop("population"), given.pop("margins", None)
+    details = {
+        name: given.pop(f"population_{name}") for name in ("table", "query", "count", "weight", "strata", "cluster")
+    }
+    if source and margins:
+        raise UsageError("Give --population or --margins, not both.")
+    if source:
+        return Population(source, **details)
+    for name in (name for name, value in details.items() if value):
+        raise UsageError(f"--population-{name} needs --population.")
+    return Margins(margins) if margins else None
+
+
+def stated(given: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if value is not None}

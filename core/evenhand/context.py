@@ -1,0 +1,54 @@
+"""What the engine lends a method while it runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import numpy as np
+
+from evenhand.errors import CancelledError
+
+if TYPE_CHECKING:
+    from evenhand.contracts import Method
+    from evenhand.registry import Registry
+
+M = TypeVar("M", bound="Method")
+
+
+class Progress(NamedTuple):
+    """A report of work done. `total` is None where the end is unknown."""
+
+    task: str
+    done: float
+    total: float | None
+
+
+@dataclass(frozen=True)
+class Context:
+    registry: "Registry"
+    seed: int
+    on_progress: Callable[[Progress], object] | None = None
+    cancelled: Callable[[], bool] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def random(self) -> "np.random.Generator":
+        """The only source of randomness that a method may use."""
+        return np.random.default_rng(self.seed)
+
+    def find(self, kind: type[M], name: str, **options: object) -> M:
+        """Another plugin, by kind and name, with its options set."""
+        return self.registry.configure(kind, name, options)
+
+    def note(self, text: str) -> None:
+        """Tell the user something about the fit that they did not ask for but should know."""
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def progress(self, task: str, done: float = 0, total: float | None = None) -> None:
+        """Report progress. This is also where a cancelled fit stops, so call it often."""
+        if self.cancelled and self.cancelled():
+            raise CancelledError(f"Cancelled while {task}.")
+        if self.on_progress:
+            self.on_progress(Progress(task, done, total))

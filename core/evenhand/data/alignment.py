@@ -1,0 +1,202 @@
+"""Decides what kind each variable is, and puts the sample and the population in the same codes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.arrays import Integers
+from evenhand.data.cells import MAX_CELLS
+from evenhand.data.census import FEW_VALUES, Census, Split, Tally
+from evenhand.data.coding import Coding, code_bands, code_category, require_recoded_levels
+from evenhand.data.cuts import parse_cut
+from evenhand.data.dataset import Dataset, find_column, matching_name
+from evenhand.data.factors import Factor, factorize
+from evenhand.data.levels import MAX_LEVELS, levels_of, match_key, require_few_levels
+from evenhand.data.population import AlignedPopulation
+from evenhand.data.variables import Category, Quantity, Term, split_names
+from evenhand.errors import DataError, UsageError, collect
+from evenhand.settings import Settings
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a variable will be read, as far as that is known before the population is counted."""
+
+    name: str
+    values: Factor | None = None  # The sample's, where the variable may be a category.
+    edges: tuple[float, ...] | None = None
+    undecided: bool = False  # Numbers that stay a category only if the population has few values too.
+
+    @property
+    def is_counted(self) -> bool:
+        return self.values is not None or self.edges is not None
+
+
+class Aligner:
+    def __init__(self, sample: Dataset, census: Census | None, settings: Settings) -> None:
+        self.sample = sample
+        self.census = census
+        self.settings = settings
+        self._categorical = self._by_column(dict.fromkeys(split_names(settings.categorical), True))
+        self._numeric = self._by_column(dict.fromkeys(split_names(settings.numeric), True))
+        self._cuts = self._by_column({name: parse_cut(name, cut) for name, cut in settings.cut.items()})
+        self._recodes = self._by_column(settings.recode)
+        for name in (self._categorical | self._recodes).keys() & (self._numeric | self._cuts).keys():
+            raise UsageError(
+                f"{name} is to be read both as codes and as a quantity.",
+                "Give it --categorical or --recode, or else --numeric or --cut.",
+                variable=name,
+            )
+
+    def align(
+        self, terms: Sequence[Term]
+    ) -> tuple[dict[str, Coding], dict[str, NDArray[Any]], AlignedPopulation | None]:
+        """The coding of each variable, the sample's columns in it, and the population."""
+        names = list(dict.fromkeys(name for term in terms for name in term))
+        collect(self._require, names)
+        plans = dict(zip(names, collect(self._plan, names), strict=True))
+        tallies = self._count(plans, terms)
+        coded = collect(lambda plan: self._code(plan, tallies.get((plan.name,))), plans.values())
+        codings = {name: coding for name, (coding, _) in zip(names, coded, strict=True)}
+        columns = {name: column for name, (_, column) in zip(names, coded, strict=True)}
+        if self.census is None:
+            return codings, columns, None
+        usable = {
+            term: tally
+            for term, tally in tallies.items()
+            if not any(isinstance(codings[name].variable, Quantity) for name in term)
+        }
+        population = AlignedPopulation(
+            self.census,
+            codings,
+            usable or {(): self.census.tally([[]])[0]},
+            respondents=self.sample.frame.height,
+            size=self.settings.population_size,
+        )
+        return codings, columns, population
+
+    def sample_category(self, name: str) -> tuple[Category, Integers]:
+        """A column of the sample as a category, cut or recoded as the user asked."""
+        if edges := self.edges_of(name):
+            coding, codes = code_bands(name, self.sample, edges, population_has_blanks=False)
+        else:
+            values = factorize(self.sample.column(name))
+            require_few_levels(name, len(values.values), self.sample.name)
+            coding, codes = code_category(name, values, [], self.recode_of(name))
+        assert isinstance(coding.variable, Category)
+        return coding.variable, codes
+
+    def require_other_recodes(self, terms: Sequence[Term]) -> None:
+        """Recodes of variables that are not adjusted on can only mean the sample."""
+        for name in self._recodes.keys() - {self._column(name) for term in terms for name in term}:
+            require_recoded_levels(name, self._recodes[name], factorize(self.sample.column(name)).values)
+
+    def recode_of(self, name: str) -> Mapping[object, object] | None:
+        return self._recodes.get(self._column(name))
+
+    def is_categorical(self, name: str) -> bool:
+        return self._column(name) in self._categorical
+
+    def is_numeric(self, name: str) -> bool:
+        return self._column(name) in self._numeric
+
+    def edges_of(self, name: str) -> tuple[float, ...] | None:
+        cut = self._cuts.get(column := self._column(name))
+        if isinstance(cut, int):
+            cut = self._cuts[column] = self.quantile_edges(name, cut)
+        return cut
+
+    def quantile_edges(self, name: str, bands: int) -> tuple[float, ...]:
+        if self.census is None:
+            raise UsageError(f"Cutting {name} at quantiles needs a population.", "Cut it at given edges.")
+        found = self.census.quantiles(name, [band / bands for band in range(1, bands)])
+        if edges := sorted({edge for edge in found if edge is not None}):
+            return tuple(edges)
+        raise DataError(f"{name} has too few values to cut at quantiles.", "Cut it at given edges.", variable=name)
+
+    def _column(self, name: str) -> str:
+        return self.sample.find(name)
+
+    def _by_column(self, given: Mapping[str, T]) -> dict[str, T]:
+        columns = self.sample.frame.columns if given else []
+        return {find_column(name, columns, self.sample.name): value for name, value in given.items()}
+
+    def _require(self, name: str) -> None:
+        self._column(name)
+        if self.census:
+            self.census.require(name)
+
+    def _plan(self, name: str) -> Plan:
+        if edges := self.edges_of(name):
+            return Plan(name, edges=edges)
+        nature = self.census.nature(name) if self.census else "number"
+        if self.is_numeric(name) or nature == "quantity":
+            return Plan(name)
+        coded = nature == "category" or self.is_categorical(name) or self.recode_of(name)
+        if coded or not self.sample.holds_numbers(name):
+            return Plan(name, self._levels(name))
+        column = self.sample.column(name)
+        # The slack allows for spellings of a blank, which the exact count leaves out.
+        many = FEW_VALUES + 3
+        if column.head(200).n_unique() > many or (self.census and self.census.has_many_values(name, many)):
+            return Plan(name)
+        values = factorize(column)
+        return Plan(name) if len(values.values) > many else Plan(name, values, undecided=True)
+
+    def _levels(self, name: str) -> Factor:
+        values = factorize(self.sample.column(name))
+        count = len(values.values)
+        require_few_levels(name, count, self.sample.name)
+        # Grouping a large population by an identifier would take minutes, so look first.
+        mostly_distinct = count > max(FEW_VALUES, self.sample.frame.height / 2)
+        if self.census and mostly_distinct and self.census.has_many_values(name, MAX_LEVELS):
+            require_few_levels(name, MAX_LEVELS + 1, self.census.name)
+        return values
+
+    def _count(self, plans: Mapping[str, Plan], terms: Sequence[Term]) -> dict[Term, Tally]:
+        """One pass over the population, for each category and for the crosses that were asked for."""
+        if self.census is None:
+            return {}
+        wanted: list[Term] = [(name,) for name, plan in plans.items() if plan.is_counted]
+        wanted += [term for term in terms if _is_small_cross([plans[name] for name in term])]
+        splits = [[Split(name, plans[name].edges) for name in term] for term in wanted]
+        return dict(zip(wanted, self.census.tally(splits), strict=True)) if wanted else {}
+
+    def _code(self, plan: Plan, tally: Tally | None) -> tuple[Coding, NDArray[Any]]:
+        name = plan.name
+        in_population = tally.keys[0].values if tally else []
+        if plan.edges:
+            return code_bands(name, self.sample, plan.edges, None in in_population)
+        if plan.values is None or (plan.undecided and _distinct(plan.values.values, in_population) > FEW_VALUES):
+            return Coding(Quantity(name)), self.sample.numbers(name)
+        require_few_levels(name, len(in_population), "the population")
+        if recode := self.recode_of(name):
+            require_recoded_levels(name, recode, plan.values.values, in_population)
+        return code_category(name, plan.values, in_population, recode)
+
+
+def one_spelling(terms: Iterable[Term]) -> list[Term]:
+    """Terms without repeats, each variable spelt as where it first stands."""
+    names: list[str] = []
+    distinct: dict[Term, Term] = {}
+    for term in terms:
+        names += [name for name in dict.fromkeys(term) if matching_name(name, names) is None]
+        respelt = tuple(matching_name(name, names) or name for name in term)
+        distinct.setdefault(tuple(sorted(respelt)), respelt)
+    return list(distinct.values())
+
+
+def _is_small_cross(plans: Sequence[Plan]) -> bool:
+    if not (1 < len(plans) == len({plan.name for plan in plans}) and all(plan.is_counted for plan in plans)):
+        return False
+    sizes = [len(plan.values.values) if plan.values else len(plan.edges or ()) + 1 for plan in plans]
+    return bool(np.prod(sizes, dtype=np.float64) <= MAX_CELLS)
+
+
+def _distinct(*sides: Sequence[object]) -> int:
+    return len({match_key(level) for values in sides for level in levels_of(values)} - {None})

@@ -1,0 +1,66 @@
+"""What is known of a population, in its own words, before its levels are matched to the sample's."""
+
+import enum
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from evenhand.arrays import Floats
+from evenhand.data.dataset import Dataset
+from evenhand.data.factors import Factor
+from evenhand.data.variables import Term
+
+# Numbers with at most this many distinct values, over both sides, are categories.
+FEW_VALUES = 12
+
+
+class Kind(enum.StrEnum):
+    FRAME = "frame"
+    CELLS = "cell counts"
+    SURVEY = "reference survey"
+    MARGINS = "margins"
+
+
+class Split(NamedTuple):
+    """Group by a variable's values, or by its band where there are `edges`."""
+
+    name: str
+    edges: tuple[float, ...] | None = None
+
+
+class Tally(NamedTuple):
+    """Groups of the population: a factor for each split, the count of each group, and sums of products."""
+
+    keys: list[Factor]
+    counts: Floats
+    sums: Sequence[Floats] = ()
+    rounding: float = 0.0
+
+
+class Census(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def kind(self) -> Kind: ...
+
+    def require(self, name: str) -> None:
+        """Raise unless something is known about the variable."""
+
+    def knows(self, term: Term) -> bool:
+        """Whether the joint distribution of these variables is known."""
+
+    def nature(self, name: str) -> Literal["category", "quantity", "number"]:
+        """What this side says of a variable. A "number" could still be either."""
+
+    def has_many_values(self, name: str, most: int) -> bool:
+        """True where a quick look finds more than `most` distinct values."""
+
+    def has_scale(self, total: float, respondents: int) -> bool:
+        """Whether counts that add up to `total` are numbers of units, rather than shares."""
+
+    def tally(self, groupings: Sequence[Sequence[Split]], products: Sequence[Term] = ()) -> list[Tally]: ...
+
+    def quantiles(self, name: str, shares: Sequence[float]) -> list[float | None]: ...
+
+    def batches(self, names: Sequence[str], size: int) -> Iterator[tuple[Dataset, Floats]]:
+        """The rows, with the number of units that each stands for."""

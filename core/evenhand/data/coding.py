@@ -1,0 +1,89 @@
+"""How each side's own values become the codes and numbers of a shared variable."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from evenhand.arrays import Integers
+from evenhand.data.census import Split
+from evenhand.data.cuts import band_codes, band_labels
+from evenhand.data.dataset import Dataset
+from evenhand.data.factors import Factor, factorize, narrow
+from evenhand.data.levels import Level, level_of, levels_of, match_key, match_levels, sort_key
+from evenhand.data.variables import Category, Quantity, Variable
+from evenhand.errors import DataError, suggest
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Reads one variable on the population's side. `codes` is keyed by the population's spelling."""
+
+    variable: Variable
+    codes: Mapping[Level, int] = field(default_factory=dict)
+    recode: Mapping[object, object] | None = None
+
+    @property
+    def edges(self) -> tuple[float, ...] | None:
+        return self.variable.edges if isinstance(self.variable, Category) else None
+
+    @property
+    def split(self) -> Split:
+        return Split(self.variable.name, self.edges)
+
+    def of_groups(self, groups: Factor) -> Integers:
+        """Codes for groups that the population was split into."""
+        if self.edges:
+            return narrow([len(self.edges) + 1 if band is None else band for band in groups.values])[groups.codes]
+        try:
+            codes = [self.codes[level] for level in levels_of(groups.values, self.recode)]
+        except KeyError:
+            # Only a whole column shows that its NA is a blank, so a part of one may need the whole.
+            codes = self._codes_among_all(groups.values)
+        return narrow(codes).take(groups.codes)
+
+    def of_rows(self, rows: Dataset) -> NDArray[Any]:
+        name = self.variable.name
+        if isinstance(self.variable, Quantity):
+            return rows.numbers(name)
+        return (
+            band_codes(rows.numbers(name), self.edges) if self.edges else self.of_groups(factorize(rows.column(name)))
+        )
+
+    def _codes_among_all(self, values: Sequence[object]) -> list[int]:
+        levels = levels_of([*values, *self.codes], self.recode)[: len(values)]
+        if not all(level in self.codes for level in levels):
+            name = self.variable.name
+            raise DataError(f"The population's {name} changed while it was read.", "Try again.", variable=name)
+        return [self.codes[level] for level in levels]
+
+
+def code_category(
+    name: str, sample: Factor, population: Sequence[object], recode: Mapping[object, object] | None
+) -> tuple[Coding, Integers]:
+    """Match the levels of both sides. Returns the coding and the sample's codes."""
+    sample_levels = levels_of(sample.values, recode)
+    matched = match_levels(name, sample_levels, levels_of(population, recode))
+    levels = tuple(sorted({*sample_levels, *matched.values()}, key=sort_key))
+    code_of = {level: code for code, level in enumerate(levels)}
+    coding = Coding(Category(name, levels), {own: code_of[shared] for own, shared in matched.items()}, recode)
+    return coding, narrow([code_of[level] for level in sample_levels]).take(sample.codes)
+
+
+def code_bands(
+    name: str, sample: Dataset, edges: tuple[float, ...], population_has_blanks: bool
+) -> tuple[Coding, Integers]:
+    codes = band_codes(sample.numbers(name), edges)
+    has_blanks = population_has_blanks or bool((codes > len(edges)).any())
+    return Coding(Category(name, (*band_labels(edges), *[None] * has_blanks), edges)), codes
+
+
+def require_recoded_levels(name: str, recode: Mapping[object, object], *sides: Sequence[object]) -> None:
+    levels = [level_of(value) for values in sides for value in values]
+    present = set(map(match_key, levels))
+    for old in map(level_of, recode):
+        if old is not None and match_key(old) not in present:
+            raise DataError(
+                f"{name} has no level {old!r} to recode.", suggest(old, filter(None, levels)), variable=name, level=old
+            )

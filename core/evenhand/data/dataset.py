@@ -1,0 +1,124 @@
+"""Rows in memory, and how their columns are found and read."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats
+from evenhand.data.numbers import LEADING_ZERO, DecimalMark, is_missing, marks_that_read, parse_numbers
+from evenhand.data.tables import Table, TextFormat
+from evenhand.errors import DataError, name_rows, suggest
+
+
+def name_key(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").split())
+
+
+def matching_name(name: str, names: Collection[str]) -> str | None:
+    """The name as typed, or else the only one that differs from it by case and spacing alone."""
+    if name in names:
+        return name
+    alike = [other for other in names if name_key(other) == name_key(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def find_column(name: str, columns: Collection[str], owner: str) -> str:
+    found = matching_name(name, columns)
+    if found is None:
+        raise DataError(f"There is no column {name!r} in {owner}.", suggest(name, columns), variable=name)
+    return found
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A table as it was read. `offset` is the number of rows before it, where it is one batch of many."""
+
+    frame: pl.DataFrame
+    name: str
+    text_format: TextFormat | None = None
+    offset: int = 0
+
+    @classmethod
+    def read(cls, table: Table) -> "Dataset":
+        return cls(table.read(), table.name, table.text_format)
+
+    def find(self, name: str) -> str:
+        return name if name in self.frame else find_column(name, self.frame.columns, self.name)
+
+    def column(self, name: str) -> pl.Series:
+        # Nameless, because polars reads a name such as ^a$ as a pattern.
+        column = self.frame.get_column(self.find(name)).alias("")
+        if column.dtype.is_nested() or column.dtype == pl.Object:
+            raise DataError(f"{name} in {self.name} holds {column.dtype}, not single values.", variable=name)
+        return column
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether a column is numeric. Text from a typed source, and codes like 04, are not."""
+        column = self.column(name)
+        if column.dtype != pl.String or self.text_format is None:
+            return column.dtype.is_numeric()
+        if not marks_that_read(column.head(100)):
+            return False
+        distinct = column.unique()
+        return bool(marks_that_read(distinct)) and not distinct.str.contains(LEADING_ZERO).any()
+
+    def decimal_mark(self, name: str) -> DecimalMark:
+        """The mark that a text column's numbers use. Raises where it holds other text or could be either."""
+        texts = self.column(name).cast(pl.String)
+        distinct = texts.unique(maintain_order=True)
+        usual = self.text_format.decimal if self.text_format else "."
+        marks = marks_that_read(distinct)
+        if not marks:
+            mark = usual or "."
+            wrong = ~(is_missing(texts) | parse_numbers(texts, mark).is_finite().fill_null(False))
+            raise DataError(
+                f"{name} in {self.name} must hold numbers, but has {texts.filter(wrong)[0]!r} "
+                f"({name_rows(wrong.to_numpy(), self.offset)}).",
+                "Correct or blank those values.",
+                variable=name,
+            )
+        if usual in marks:
+            return usual
+        marked = distinct.filter(distinct.str.contains("[0-9][.,][0-9]"))
+        if len(marks) == 2 and len(marked):
+            raise DataError(
+                f"{name} in {self.name} has {marked[0]!r}, whose mark may set off decimals or thousands.",
+                "Save the file without thousands separators, or with another number of decimals.",
+                variable=name,
+            )
+        return marks[0]
+
+    def numbers(self, name: str) -> Floats:
+        """A column as doubles, NaN where it is blank."""
+        column = self.column(name)
+        if is_text(column.dtype):
+            column = parse_numbers(column.cast(pl.String), self.decimal_mark(name))
+        elif column.dtype.is_temporal():
+            raise DataError(f"{name} in {self.name} holds dates or times, not numbers.", variable=name)
+        values = column.cast(pl.Float64).to_numpy()
+        if (infinite := np.isinf(values)).any():
+            rows = name_rows(infinite, self.offset)
+            raise DataError(f"{name} in {self.name} is infinite in {rows}.", "Correct it.", variable=name)
+        return values
+
+    def weights(self, name: str) -> Floats:
+        """A column of weights or counts: never blank, never negative."""
+        values = self.numbers(name)
+        found = [
+            f"{fault} in {name_rows(rows, self.offset)}"
+            for fault, rows in (("blank", np.isnan(values)), ("negative", values < 0))
+            if rows.any()
+        ]
+        if found:
+            raise DataError(
+                f"{name} in {self.name} is {' and '.join(found)}.",
+                "Correct those rows; 0 leaves a row out.",
+                variable=name,
+            )
+        return values

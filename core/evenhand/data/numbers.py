@@ -1,0 +1,58 @@
+"""Numbers as people type them: `1,234.5`, `1.234,5`, `48%`, `$20`. Connectors compile these same patterns."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import polars as pl
+
+DecimalMark = Literal[".", ","]
+
+# Blank in a column of numbers. Among other text they are levels like any other.
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", ".", "-")
+
+_SPACES = " \u00a0\u202f"
+MINUS = "\u2212"
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    grouped = f"[1-9][0-9]{{0,2}}([{thousands}'\u2019{_SPACES}][0-9]{{3}})+"
+    digits = f"(({grouped}|[0-9]+)([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][-+]?[0-9]+)?"
+    return f"^[{_SPACES}]*[-+{MINUS}]?([$€£][{_SPACES}]?)?{digits}([{_SPACES}]?[%$€£])?[{_SPACES}]*$"
+
+
+NUMBER: dict[DecimalMark, str] = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+DECORATION: dict[DecimalMark, str] = {".": f"[^-+0-9eE.{MINUS}]", ",": f"[^-+0-9eE,{MINUS}]"}
+LEADING_ZERO = r"^\s*0[0-9]"
+
+
+def parse_number(text: str, decimal: DecimalMark) -> float | None:
+    if not re.match(NUMBER[decimal], text):
+        return None
+    return float(re.sub(DECORATION[decimal], "", text).replace(",", ".").replace(MINUS, "-"))
+
+
+def parse_numbers(texts: pl.Series, decimal: DecimalMark) -> pl.Series:
+    """Null where the text is blank or no number."""
+    if decimal == ".":
+        plain = texts.cast(pl.Float64, strict=False)
+        if plain.null_count() == texts.null_count():
+            return plain
+    bare = texts.str.replace_all(DECORATION[decimal], "").str.replace_many([",", MINUS], [".", "-"])
+    return bare.cast(pl.Float64, strict=False).set(~texts.str.contains(NUMBER[decimal]).fill_null(False), None)
+
+
+def is_missing(texts: pl.Series) -> pl.Series:
+    return texts.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+def marks_that_read(texts: pl.Series) -> list[DecimalMark]:
+    """The decimal marks under which every text is a number or blank."""
+    filled = texts.filter(~is_missing(texts))
+    return [mark for mark, pattern in NUMBER.items() if filled.str.contains(pattern).all()]
+
+
+def evident_mark(columns: Iterable[pl.Series]) -> DecimalMark | None:
+    """The decimal mark of a file, where some column can be read only that way and none only the other."""
+    evidence = {marks[0] for marks in map(marks_that_read, columns) if len(marks) == 1}
+    return evidence.pop() if len(evidence) == 1 else None

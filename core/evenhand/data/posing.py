@@ -1,0 +1,54 @@
+"""From a sample's table and a census to the problem that a method solves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evenhand.data.alignment import Aligner
+from evenhand.data.design import read_design
+from evenhand.data.link import Link
+from evenhand.data.population import Need
+from evenhand.data.problem import Note, Problem
+from evenhand.data.sources import Sample
+from evenhand.data.support import drop_unmatched
+from evenhand.data.variables import Rows, Term
+from evenhand.errors import DataError, collect
+
+
+def pose(aligner: Aligner, sample: Sample, terms: Sequence[Term], need: Need, note: Note) -> Problem:
+    table = aligner.sample
+    count = table.frame.height
+    if not count:
+        raise DataError(f"There are no rows in {table.name}.")
+    described = (sample.base_weight, sample.strata, sample.cluster, sample.fpc, sample.id, sample.link)
+    collect(table.column, filter(None, described))
+    base = table.weights(sample.base_weight) if sample.base_weight else np.ones(count)
+    if not base.any():
+        raise DataError(f"Every {sample.base_weight} in {table.name} is 0.", variable=sample.base_weight)
+    design = read_design(table, sample.strata, sample.cluster, sample.fpc)
+    if sample.link:
+        Link(table, sample.link).verify(aligner.census)
+
+    aligner.require_other_recodes(terms)
+    codings, columns, population = aligner.align(terms)
+    total = given = float(base.sum())
+    # Base weights that nothing adjusts keep their own total.
+    size = population.size if population else aligner.settings.population_size
+    if size and not (need == Need.NOTHING and sample.base_weight):
+        total = size
+    problem = Problem(
+        sample=Rows({name: coding.variable for name, coding in codings.items()}, columns, base * (total / given)),
+        terms=tuple(terms),
+        total=total,
+        positions=np.arange(count),
+        design=design,
+        settings=aligner.settings,
+        known_population=population,
+        has_base_weights=sample.base_weight is not None,
+        linked=sample.link is not None,
+    )
+    if not base.all():
+        problem = problem.take(base > 0)
+    if population:
+        problem, _ = drop_unmatched(problem, population.cells([(name,) for name in problem.categories()]), note)
+    return problem

@@ -1,0 +1,89 @@
+"""A sample and a population in one set of codes: everything that a method is given."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from evenhand.arrays import Flags, Floats, Integers
+from evenhand.data.cells import Cells
+from evenhand.data.design import Design
+from evenhand.data.population import AlignedPopulation
+from evenhand.data.variables import Category, Quantity, Rows, Term, Variable
+from evenhand.errors import DataError, Fault, UsageError
+from evenhand.settings import Settings
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`sample.weights` are the base weights, all positive, scaled to add up to `total`.
+
+    `positions` says where each row stands in the user's table, since rows without weight are left out.
+    `linked` means that the respondents are known to be rows of the population's frame.
+    """
+
+    sample: Rows
+    terms: tuple[Term, ...]
+    total: float
+    positions: Integers
+    design: Design
+    settings: Settings
+    known_population: AlignedPopulation | None
+    has_base_weights: bool = False
+    linked: bool = False
+    _occupancy: dict[Term, Integers] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def population(self) -> AlignedPopulation:
+        if self.known_population is None:
+            raise UsageError("No population was given.", "Add --population or --margins.")
+        return self.known_population
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        return self.sample.variables
+
+    @property
+    def base_weights(self) -> Floats:
+        return self.sample.weights
+
+    def categories(self, names: Sequence[str] | None = None) -> Term:
+        return self._of_type(Category, names)
+
+    def quantities(self, names: Sequence[str] | None = None) -> Term:
+        return self._of_type(Quantity, names)
+
+    def respondents(self, cells: Cells) -> Integers:
+        """How many respondents each cell of the full cross has, up to the last that has any."""
+        if cells.term not in self._occupancy:
+            self._occupancy[cells.term] = np.bincount(cells.keys_of(self.sample))
+        return self._occupancy[cells.term]
+
+    def take(self, rows: Flags) -> "Problem":
+        """The same problem with fewer respondents, who must stand for the same total."""
+        if not rows.any():
+            raise DataError("No respondent is left to adjust.", "Check that the levels of both sides match.")
+        sample = self.sample.take(rows)
+        sample = replace(sample, weights=sample.weights * (self.total / sample.weights.sum()))
+        return replace(self, sample=sample, positions=self.positions[rows], design=self.design.take(rows))
+
+    def require_categories(self, method: str) -> None:
+        """Stop at an uncut quantity: 1..56 may be ages or state codes, and only the user knows."""
+        faults = [
+            Fault(
+                f"{method} works on categories, and {name} is a quantity.",
+                f"Cut it into bands (--cut {name}=q5, or at edges as in --cut {name}=30,45,65), "
+                f"or say that its values are codes (--categorical {name}).",
+                name,
+            )
+            for name in self.quantities()
+        ]
+        if faults:
+            raise DataError(faults)
+
+    def _of_type(self, kind: type, names: Sequence[str] | None) -> Term:
+        listed = self.variables if names is None else names
+        return tuple(name for name in listed if isinstance(self.variables[name], kind))
+
+
+Note = Callable[[str], None]

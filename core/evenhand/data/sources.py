@@ -1,0 +1,48 @@
+"""Descriptions of a sample and a population. Nothing is read until the engine needs it."""
+
+from dataclasses import KW_ONLY, dataclass, field
+
+from evenhand.errors import UsageError
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The respondents, with the columns that describe how they were drawn.
+
+    `fpc` holds each stratum's number of clusters (or units) in the population, or its sampling fraction.
+    `link` says that the respondents are in the population's frame under that key. `id` only labels rows.
+    """
+
+    source: object = field(repr=False)
+    _: KW_ONLY
+    table: str | None = None
+    query: str | None = None
+    base_weight: str | None = None
+    strata: str | None = None
+    cluster: str | None = None
+    fpc: str | None = None
+    id: str | None = None
+    link: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """One row per unit; or cells, with `count`; or a weighted reference survey, with `weight`."""
+
+    source: object = field(repr=False)
+    _: KW_ONLY
+    table: str | None = None
+    query: str | None = None
+    count: str | None = None
+    weight: str | None = None
+    strata: str | None = None
+    cluster: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.count and self.weight:
+            raise UsageError(
+                "A population has a count or a weight, not both.",
+                "Use --population-count for known cell counts, --population-weight for a reference survey.",
+            )
+        if (self.strata or self.cluster) and not self.weight:
+            raise UsageError("Only a reference survey has strata and clusters.", "Add --population-weight.")

@@ -1,0 +1,130 @@
+"""A population in a table: a frame, cell counts or a reference survey. It is counted where it lies."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats
+from evenhand.data.census import Kind, Split, Tally
+from evenhand.data.dataset import Dataset, find_column, is_text
+from evenhand.data.factors import Factor, factorize
+from evenhand.data.sources import Population
+from evenhand.data.tables import Band, Key, Measure, Number, Table
+from evenhand.data.variables import Term
+from evenhand.errors import DataError, EvenhandError
+
+_HEAD_ROWS = 2_000
+_BATCH_ROWS = 100_000
+
+
+class TableCensus:
+    def __init__(self, table: Table, description: Population) -> None:
+        self.table = table
+        self.description = description
+        self.name = table.name
+        self.kind = Kind.SURVEY if description.weight else Kind.CELLS if description.count else Kind.FRAME
+        self._schema = table.schema
+        self._weight = description.weight or description.count
+        self._head: Dataset | None = None
+
+    def require(self, name: str) -> None:
+        self._column(name)
+
+    def knows(self, term: Term) -> bool:
+        return True
+
+    def nature(self, name: str) -> Literal["category", "number"]:
+        numeric = self._schema[self._column(name)].is_numeric()
+        return "number" if numeric or (self.table.text_format and self.head.holds_numbers(name)) else "category"
+
+    def has_many_values(self, name: str, most: int) -> bool:
+        if most < _HEAD_ROWS:
+            return self.head.column(name).drop_nulls().n_unique() > most
+        return self.table.read([self._column(name)], limit=2 * most).n_unique() > most
+
+    def has_scale(self, total: float, respondents: int) -> bool:
+        if self.kind == Kind.FRAME:
+            return True
+        if total < respondents and any(math.isclose(total, whole, rel_tol=0.02) for whole in (1, 100)):
+            return False
+        if self.kind == Kind.CELLS:
+            return True
+        # Survey weights that average 1 have been normalised.
+        return bool(total > 1.02 * self.table.aggregate([[]], [Measure()])[0].item())
+
+    def tally(self, groupings: Sequence[Sequence[Split]], products: Sequence[Term] = ()) -> list[Tally]:
+        weight = (self._number(self._weight),) if self._weight else ()
+        quantities = list(dict.fromkeys(name for product in products for name in product))
+        sums = [Measure((*weight, *map(self._number, product))) for product in ((), *products)]
+        checks = [Measure((self._number(name),), "nulls") for name in quantities]
+        checks += [Measure(weight, "nulls"), Measure(weight, "negatives")] if weight else []
+        keys = [[self._key(split) for split in splits] for splits in groupings]
+        tallies = []
+        for splits, groups in zip(groupings, self.table.aggregate(keys, sums + checks), strict=True):
+            columns = groups.get_columns()
+            factors = [factorize(column) for column in columns[: len(splits)]]
+            measured = [column.cast(pl.Float64).fill_null(0).to_numpy() for column in columns[len(splits) :]]
+            totals, faults = measured[: len(sums)], measured[len(sums) :]
+            if any(map(np.any, faults)) or not np.isfinite(totals).all() or _unreadable(splits, factors):
+                raise self._explain(quantities, [split.name for split in splits if split.edges])
+            if not totals[0].any():
+                raise DataError(f"The population in {self.name} is empty.", "Check the table and any filter.")
+            tallies.append(Tally(factors, totals[0], totals[1:]))
+        return tallies
+
+    def quantiles(self, name: str, shares: Sequence[float]) -> list[float | None]:
+        weight = self._number(self._weight) if self._weight else None
+        return self.table.quantiles(self._number(name), shares, weight)
+
+    def batches(self, names: Sequence[str], size: int) -> Iterator[tuple[Dataset, Floats]]:
+        columns = list(dict.fromkeys(map(self._column, filter(None, [*names, self._weight]))))
+        offset = 0
+        for frame in self.table.batches(columns, size):
+            batch = Dataset(frame, self.name, self.table.text_format, offset)
+            yield batch, batch.weights(self._weight) if self._weight else np.ones(frame.height)
+            offset += frame.height
+
+    @property
+    def head(self) -> Dataset:
+        """The first rows, which show how the table writes its values."""
+        if self._head is None:
+            self._head = Dataset(self.table.read(limit=_HEAD_ROWS), self.name, self.table.text_format)
+        return self._head
+
+    def _column(self, name: str) -> str:
+        return find_column(name, self._schema, self.name)
+
+    def _number(self, name: str) -> Number:
+        column = self._column(name)
+        if is_text(self._schema[column]):
+            return Number(column, self.head.decimal_mark(name))
+        if not (self._schema[column].is_numeric() or self._schema[column] == pl.Boolean):
+            raise DataError(f"{name} in {self.name} holds {self._schema[column]}, not numbers.", variable=name)
+        return Number(column)
+
+    def _key(self, split: Split) -> Key:
+        return Band(self._number(split.name), split.edges) if split.edges else self._column(split.name)
+
+    def _explain(self, summed: Sequence[str], cut: Sequence[str]) -> EvenhandError:
+        """The count met a bad value. Only now read the rows, to name them."""
+        blanks = dict.fromkeys(summed, 0)
+        for batch, _ in self.batches([*summed, *cut], _BATCH_ROWS):
+            for name in (*summed, *cut):
+                values = batch.numbers(name)
+                if name in blanks:
+                    blanks[name] += int(np.isnan(values).sum())
+        for name, count in blanks.items():
+            if count:
+                return DataError(
+                    f"{name} is blank in {count:,} of the rows of {self.name}, so its total is unknown.",
+                    f"Use --cut {name}=q5, which makes blank a level, or --population-where.",
+                    variable=name,
+                )
+        return DataError(f"The numbers in {self.name} are not all written in one way.", "Save it again.")
+
+
+def _unreadable(splits: Sequence[Split], factors: Sequence[Factor]) -> bool:
+    return any(split.edges and -1 in factor.values for split, factor in zip(splits, factors, strict=True))

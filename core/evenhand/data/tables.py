@@ -1,0 +1,98 @@
+"""The border with connectors: sources, the questions asked of a table as plain data, and who answers."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+import polars as pl
+
+from evenhand.data.numbers import DecimalMark
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a table is: a path, URL, frame or connection, and which rows of which table there."""
+
+    location: object
+    table: str | None = None
+    query: str | None = None
+    where: str | None = None
+    role: str = "table"  # What messages call a source that has no name.
+
+    @property
+    def path(self) -> Path | None:
+        return Path(self.location).expanduser() if isinstance(self.location, str | os.PathLike) else None
+
+
+@dataclass(frozen=True)
+class TextFormat:
+    """How a file without types is written. `decimal` is None where the file leaves it open."""
+
+    separator: str = ","
+    decimal: DecimalMark | None = "."
+
+
+@dataclass(frozen=True)
+class Number:
+    """A column read as a double, null where it holds none. `decimal` is set where the column is text."""
+
+    column: str
+    decimal: DecimalMark | None = None
+
+
+@dataclass(frozen=True)
+class Band:
+    """How many of `edges` are at or below a number: null for a blank, -1 for text that is no number."""
+
+    number: Number
+    edges: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The sum over rows of a product of numbers, or the count of rows where it is null or negative.
+
+    The empty product is 1, so `Measure()` counts rows.
+    """
+
+    product: tuple[Number, ...] = ()
+    of: Literal["sum", "nulls", "negatives"] = "sum"
+
+
+Key = str | Band
+
+
+class Table(Protocol):
+    """A table that stays where it is and answers questions. `name` appears in messages."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def schema(self) -> pl.Schema: ...
+
+    @property
+    def text_format(self) -> TextFormat | None:
+        """Set where every column arrives as text, so that text may stand for numbers."""
+
+    def read(self, columns: Sequence[str] | None = None, limit: int | None = None) -> pl.DataFrame: ...
+
+    def batches(self, columns: Sequence[str], size: int) -> Iterator[pl.DataFrame]:
+        """Every row once, at most `size` at a time."""
+
+    def aggregate(self, groupings: Sequence[Sequence[Key]], measures: Sequence[Measure]) -> list[pl.DataFrame]:
+        """For each grouping, one row per group: its keys in order, then the measures in order."""
+
+    def quantiles(self, number: Number, shares: Sequence[float], weight: Number | None) -> list[float | None]:
+        """For each share, the least value with at least that share of the weight strictly below it."""
+
+
+class Connector(Protocol):
+    """Opens and writes the sources that it knows, and passes on the others."""
+
+    def open(self, source: Source) -> Table | None: ...
+
+    def write(self, frame: pl.DataFrame, destination: Source, text_format: TextFormat | None) -> bool:
+        """Write the frame whole or not at all. False where the destination is not this connector's."""

@@ -1,0 +1,85 @@
+"""Variables as sample and population share them, and terms that cross them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from evenhand.arrays import Flags, Floats, Integers
+from evenhand.data.levels import Level
+from evenhand.errors import UsageError, counted
+
+Term = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Category:
+    """A variable whose values are positions in `levels`. `edges` is set where it is a quantity cut in bands."""
+
+    name: str
+    levels: tuple[Level, ...]
+    edges: tuple[float, ...] | None = None
+
+    def __str__(self) -> str:
+        if self.edges is not None:
+            return f"{self.name} (cut at {', '.join(f'{edge:g}' for edge in self.edges)})"
+        return f"{self.name} (category, {counted(len(self.levels), 'level')})"
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A variable whose values are doubles, NaN where blank."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name} (quantity)"
+
+
+Variable = Category | Quantity
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Aligned rows of either side: a column for each variable, and how many units each row stands for."""
+
+    variables: Mapping[str, Variable]
+    columns: Mapping[str, NDArray[Any]]
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.columns[name]
+
+    def take(self, rows: Flags | Integers) -> "Rows":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Rows(self.variables, columns, self.weights[rows])
+
+
+def split_cross(text: str) -> list[str]:
+    r"""The parts of `a:b`. A colon inside a part is written `\:`."""
+    return [part.replace("\\:", ":").strip() for part in re.split(r"(?<!\\):", text)]
+
+
+def join_cross(parts: Iterable[Level]) -> str:
+    return ":".join((part or "").replace(":", "\\:") for part in parts)
+
+
+def split_names(names: str | Iterable[str] | None) -> list[str]:
+    """Names from a list, or from one text with commas."""
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(",") if name.strip()]
+    return list(names or ())
+
+
+def parse_terms(on: str | Iterable[str | Sequence[str]]) -> list[Term]:
+    listed = split_names(on) if isinstance(on, str) else on
+    terms = [tuple(split_cross(term) if isinstance(term, str) else term) for term in listed]
+    for term in terms:
+        if not term or not all(isinstance(name, str) and name for name in term):
+            raise UsageError(f"The term {term!r} lacks a variable's name.", "Write terms as a or a:b.")
+    return terms

@@ -1,0 +1,123 @@
+"""A finished adjustment: what every method's result has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NoReturn
+
+import polars as pl
+
+from evenhand.arrays import Floats
+from evenhand.context import Context
+from evenhand.contracts import Adjustment, Diagnosis, Diagnostic, Evidence, Weighter
+from evenhand.data.alignment import Aligner
+from evenhand.data.problem import Problem
+from evenhand.data.tables import Source
+from evenhand.data.variables import Variable, split_names
+from evenhand.errors import UsageError, collect, listing
+from evenhand.inference.outcomes import Outcome, read_outcome
+from evenhand.inference.regression import Family
+from evenhand.inference.statistics import Request
+from evenhand.settings import Settings
+from evenhand.storage import write_table
+
+
+@dataclass(frozen=True)
+class Study:
+    """Everything that a method is run on. `inputs` are the files that were read."""
+
+    problem: Problem
+    aligner: Aligner
+    context: Context
+    inputs: Sequence[Path]
+
+
+class Fit(ABC):
+    def __init__(self, method: Adjustment, study: Study) -> None:
+        self.method = method
+        self.study = study
+        self.problem = study.problem
+
+    def __repr__(self) -> str:
+        population = self.problem.known_population
+        against = f" to {population.name} ({population.kind})" if population else ""
+        on = f"\non {', '.join(map(str, self.variables.values()))}" if self.variables else ""
+        return f"{self.method.name}: {len(self.problem.sample):,} rows of {self.study.aligner.sample.name}{against}{on}"
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        """Each adjustment variable, as the category or quantity that it was read as."""
+        return self.problem.variables
+
+    @property
+    def notes(self) -> list[str]:
+        """What was dropped, held or reconciled on the way."""
+        return list(self.study.context.notes)
+
+    @property
+    def weights(self) -> Floats:
+        """A weight for each row of the sample, in order. Rows that were dropped get 0."""
+        self._refuse("weights")
+
+    def estimate(
+        self,
+        outcomes: str | Iterable[str],
+        by: str | Iterable[str] | None = None,
+        stat: str = "mean",
+        *,
+        confidence: float | None = None,
+        blanks: str | None = None,
+    ) -> pl.DataFrame:
+        """One row for each outcome, level and group.
+
+        `stat` is `mean`, `total`, `quantile:0.5` or `ratio:DENOMINATOR`. `confidence` and `blanks` default to
+        those of `adjust`.
+        """
+        settings = self._settings(confidence=confidence, blanks=blanks)
+        request = Request.parse(stat)
+        read = collect(lambda name: read_outcome(self.study.aligner, name), self._names(outcomes))
+        if not read:
+            raise UsageError("No outcome was named.")
+        return pl.concat(self._estimate(read, self._names(by), request, settings))
+
+    def regress(self, formula: str, family: Family = "gaussian", *, confidence: float | None = None) -> pl.DataFrame:
+        """Weighted linear or logistic regression, one row per coefficient, beside the unweighted fit."""
+        self._refuse("a regression")
+
+    def weighted_sample(self, weight_name: str = "adjusted_weight") -> pl.DataFrame:
+        """The sample's rows, in order and unchanged, with the weights as a last column."""
+        self._refuse("weights")
+
+    def save(self, table: pl.DataFrame, destination: object, *, like_sample: bool = False) -> None:
+        """Write a result, whole or not at all. `like_sample` keeps the sample's separator and decimal mark."""
+        text_format = self.study.aligner.sample.text_format if like_sample else None
+        write_table(self.study.context.registry, table, Source(destination), self.study.inputs, text_format)
+
+    def diagnostics(self) -> dict[str, Diagnosis]:
+        """The result of every installed diagnostic that applies, by name."""
+        context, evidence = self.study.context, self._evidence()
+        results = {check.name: check().examine(evidence, context) for check in context.registry.methods(Diagnostic)}
+        return {name: result for name, result in results.items() if result is not None}
+
+    @abstractmethod
+    def _estimate(
+        self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
+    ) -> list[pl.DataFrame]: ...
+
+    @abstractmethod
+    def _evidence(self) -> Evidence: ...
+
+    def _names(self, names: str | Iterable[str] | None) -> list[str]:
+        if isinstance(names, str) and names in self.study.aligner.sample.frame:
+            return [names]
+        return list(dict.fromkeys(split_names(names)))
+
+    def _settings(self, **changes: object) -> Settings:
+        declared = Settings.declared()
+        given = {name: declared[name].convert(value) for name, value in changes.items() if value is not None}
+        return replace(self.problem.settings, **given)
+
+    def _refuse(self, what: str) -> NoReturn:
+        weighters = listing((method.name for method in self.study.context.registry.methods(Weighter)), 30)
+        raise UsageError(f"{self.method.name} does not give {what}.", f"These methods do: {weighters}.")

@@ -1,0 +1,1 @@
+"""Estimates, their variance and their intervals."""

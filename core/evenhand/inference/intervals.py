@@ -1,0 +1,30 @@
+"""Confidence intervals from standard errors. Each is NaN where there are no degrees of freedom."""
+
+import numpy as np
+
+from evenhand.arrays import Floats
+
+
+def critical_values(confidence: float, freedom: Floats) -> Floats:
+    from scipy.special import stdtrit
+
+    return np.asarray(stdtrit(np.where(freedom > 0, freedom, np.nan), (1 + confidence) / 2))
+
+
+def wald_interval(estimate: Floats, se: Floats, confidence: float, freedom: Floats) -> tuple[Floats, Floats]:
+    reach = critical_values(confidence, freedom) * se
+    return estimate - reach, estimate + reach
+
+
+def share_interval(
+    share: Floats, se: Floats, confidence: float, freedom: Floats, effective_n: Floats
+) -> tuple[Floats, Floats]:
+    """Wald on the logit scale. A share of 0 or 1 has no logit, and gets the exact binomial limit instead."""
+    from scipy.special import expit, logit
+
+    inside = (share > 1e-12) & (share < 1 - 1e-12)
+    safe = np.where(inside, share, 0.5)
+    lower, upper = expit(wald_interval(logit(safe), se / (safe * (1 - safe)), confidence, freedom))
+    limit = ((1 - confidence) / 2) ** (1 / np.maximum(effective_n, 1))
+    cases = [inside, share > 0.5, share < 0.5]
+    return np.select(cases, [lower, limit, 0.0], np.nan), np.select(cases, [upper, 1.0, 1 - limit], np.nan)

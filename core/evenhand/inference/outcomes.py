@@ -1,0 +1,77 @@
+"""Outcomes, read from the sample's own table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Flags, Floats, Integers
+from evenhand.data.alignment import Aligner
+from evenhand.data.dataset import Dataset
+from evenhand.data.factors import factorize
+from evenhand.data.levels import Level, levels_of, match_key
+from evenhand.data.tables import TextFormat
+from evenhand.errors import DataError
+
+MAX_OUTCOME_LEVELS = 200
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A value for each row of the user's table, NaN where blank. With `levels`, values are positions in it."""
+
+    name: str
+    values: Floats
+    levels: tuple[Level, ...] | None = None
+
+    @property
+    def answered(self) -> Flags:
+        return ~np.isnan(self.values)
+
+    @property
+    def is_share(self) -> bool:
+        return self.levels is not None or bool(np.isin(self.values[self.answered], (0, 1)).all())
+
+    def parts(self, rows: Integers) -> list[tuple[Level, Floats]]:
+        """What is averaged: the values, or an indicator for each level. Blanks become 0."""
+        values = self.values[rows]
+        if self.levels is None:
+            return [(None, np.nan_to_num(values))]
+        return [(level, (values == code).astype(np.float64)) for code, level in enumerate(self.levels)]
+
+
+def read_outcome(aligner: Aligner, name: str) -> Outcome:
+    outcome = _read_numbers(aligner, name) or _read_levels(aligner, name)
+    if not outcome.answered.any():
+        raise DataError(f"{name} is blank in every row of {aligner.sample.name}.", variable=name)
+    return outcome
+
+
+def _read_numbers(aligner: Aligner, name: str) -> Outcome | None:
+    table = aligner.sample
+    if aligner.is_categorical(name):
+        return None
+    if recode := aligner.recode_of(name):
+        column = factorize(table.column(name))
+        recoded = pl.Series(levels_of(column.values, recode), dtype=pl.String).gather(column.codes)
+        table = Dataset(recoded.to_frame(name), table.name, table.text_format or TextFormat())
+    if aligner.is_numeric(name) or table.column(name).dtype == pl.Boolean or table.holds_numbers(name):
+        return Outcome(name, table.numbers(name))
+    return None
+
+
+def _read_levels(aligner: Aligner, name: str) -> Outcome:
+    category, codes = aligner.sample_category(name)
+    levels = tuple(level for level in category.levels if level is not None)
+    if {str(level).casefold() for level in levels} <= {"true", "false"} and not aligner.is_categorical(name):
+        return Outcome(name, np.array([match_key(level) for level in category.levels], dtype=np.float64)[codes])
+    words = [level for level in levels if isinstance(match_key(level), str)]
+    if len(levels) > MAX_OUTCOME_LEVELS or (0 < len(words) < len(levels) / 10 and not aligner.is_categorical(name)):
+        example = f", such as {words[0]!r}" if words else ""
+        raise DataError(
+            f"The outcome {name} has {len(levels):,} distinct values, of which {len(words):,} are text{example}.",
+            f"If it is a number, blank the text with --recode '{name}:TEXT='. If it is a category, of at most "
+            f"{MAX_OUTCOME_LEVELS} levels, add --categorical {name}.",
+            variable=name,
+        )
+    return Outcome(name, np.where(codes < len(levels), codes, np.nan), levels)

@@ -1,0 +1,108 @@
+"""Weighted linear and logistic regression with design-based errors, beside the unweighted fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats
+from evenhand.errors import DataError, FitError, listing
+from evenhand.inference.formulas import Model
+from evenhand.inference.intervals import wald_interval
+from evenhand.inference.weighted import Variance
+
+Family = Literal["gaussian", "binomial"]
+
+_MAX_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """The root of the weighted score equations, as a statistic of the weights."""
+
+    model: Model
+    family: Family
+
+    def at(self, weights: Floats) -> Floats:
+        predictors, weights = self.model.predictors, weights[self.model.complete]
+        coefficients = np.zeros(predictors.shape[1])
+        for _ in range(_MAX_STEPS):
+            residuals, slopes = self._residuals(coefficients)
+            step = self._inverse(weights * slopes) @ (predictors.T @ (weights * residuals))
+            coefficients += step
+            if self.family == "gaussian" or np.abs(predictors @ step).max() < 1e-8:
+                return coefficients
+            if np.abs(predictors @ step).max() > 0.5 and np.abs(predictors @ coefficients).max() > 300:
+                break
+        raise FitError(
+            "The logistic regression has no finite solution: some predictors separate the outcome perfectly.",
+            "Merge small levels, or leave a term out.",
+        )
+
+    def influences(self, weights: Floats) -> Iterator[Floats]:
+        residuals, slopes = self._residuals(self.at(weights))
+        for direction in self._inverse(weights[self.model.complete] * slopes):
+            influence = np.zeros(len(weights))
+            influence[self.model.complete] = self.model.predictors @ direction * residuals
+            yield influence
+
+    def _residuals(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """Residuals, and the slope of the mean in the linear predictor."""
+        from scipy.special import expit
+
+        linear, response = self.model.predictors @ coefficients, self.model.response
+        if self.family == "gaussian":
+            return response - linear, np.ones(len(linear))
+        yes, no = expit(linear), expit(-linear)
+        return response * no - (1 - response) * yes, yes * no
+
+    def _inverse(self, weights: Floats) -> Floats:
+        predictors = self.model.predictors
+        information = predictors.T @ (predictors * weights[:, None])
+        scale = np.sqrt(np.abs(np.outer(information.diagonal(), information.diagonal())))
+        try:
+            with np.errstate(divide="raise", invalid="raise"):
+                return np.asarray(np.linalg.inv(information / scale) / scale)
+        except (np.linalg.LinAlgError, FloatingPointError):
+            raise FitError(
+                "The regression has no unique solution under these weights.", "Merge small levels, or leave a term out."
+            ) from None
+
+
+def regress(
+    model: Model,
+    family: Family,
+    fits: tuple[tuple[Floats, Variance], tuple[Floats, Variance]],
+    freedom: int,
+    confidence: float,
+) -> pl.DataFrame:
+    """`fits` holds the adjusted weights and then equal weights, each with its variance."""
+    from scipy.special import stdtr
+
+    _require_full_rank(model)
+    if family == "binomial" and not np.isin(model.response, (0, 1)).all():
+        raise DataError("A binomial outcome must be 0 or 1, or have two levels.", "Recode it.")
+    coefficients = Coefficients(model, family)
+    (estimate, se), (unweighted, unweighted_se) = (
+        (coefficients.at(weights), variance.standard_errors(coefficients)) for weights, variance in fits
+    )
+    left = np.array(freedom + 1 - len(model.terms), dtype=np.float64)
+    lower, upper = wald_interval(estimate, se, confidence, left)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        p_value = 2 * stdtr(left, -np.abs(estimate / se))
+    columns = {"term": model.terms, "estimate": estimate, "se": se, "lower": lower, "upper": upper}
+    columns |= {"p_value": p_value, "unweighted_estimate": unweighted, "unweighted_se": unweighted_se}
+    return pl.DataFrame(columns, nan_to_null=True).with_columns(n=pl.lit(len(model.response), pl.Int64))
+
+
+def _require_full_rank(model: Model) -> None:
+    count, width = model.predictors.shape
+    if count <= width:
+        raise DataError(f"The formula has {width:,} coefficients for {count:,} respondents.", "Use fewer terms.")
+    own_part = np.abs(np.diagonal(np.linalg.qr(model.predictors, mode="r")))
+    redundant = own_part <= 1e-7 * np.linalg.norm(model.predictors, axis=0)
+    if redundant.any():
+        terms = listing(np.array(model.terms)[redundant])
+        raise DataError(f"The formula's other terms already determine {terms}.", "Leave one of them out.")

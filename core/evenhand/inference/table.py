@@ -1,0 +1,57 @@
+"""The estimate table, which has one shape for every method."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats, Integers
+from evenhand.data.levels import Level
+from evenhand.errors import UsageError
+from evenhand.inference.domains import Domains
+
+
+class Summary(NamedTuple):
+    """A value for each domain. NaN stands for what the data cannot give."""
+
+    estimate: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Bases(NamedTuple):
+    """What each domain's estimate rests on."""
+
+    n: Integers
+    effective_n: Floats
+    answered: Floats
+
+
+def estimate_table(
+    outcome: str,
+    statistic: str,
+    summaries: Sequence[tuple[Level, Summary]],
+    bases: Bases,
+    domains: Domains,
+    method: str,
+) -> pl.DataFrame:
+    """One row for each level of the outcome and each domain."""
+    for name in domains.labels.keys() & {"outcome", "statistic", "level", "method", *Summary._fields, *Bases._fields}:
+        raise UsageError(f"The estimate table has a column {name!r} of its own.", "Rename the --by column.")
+    domain = np.tile(np.arange(domains.count), len(summaries))
+    levels = pl.Series([level for level, _ in summaries], dtype=pl.String)
+    numbers = np.concatenate([summary for _, summary in summaries], axis=1)
+    return pl.DataFrame(
+        {
+            "outcome": outcome,
+            "statistic": statistic,
+            "level": levels.gather(np.repeat(np.arange(len(summaries)), domains.count)),
+            **{name: labels.gather(domain) for name, labels in domains.labels.items()},
+            **dict(zip(Summary._fields, numbers, strict=True)),
+            **{name: values[domain] for name, values in bases._asdict().items()},
+            "method": method,
+        },
+        nan_to_null=True,
+    )

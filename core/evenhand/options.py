@@ -1,0 +1,79 @@
+"""Typed, validated and documented options, for methods and for the engine alike."""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, dataclass_transform
+
+import msgspec
+
+from evenhand.errors import UsageError, suggest
+
+
+def option(default: Any, help: str, **limits: float) -> Any:
+    """Declare an option. `limits` are any of `ge`, `gt`, `le` and `lt`."""
+    return dataclasses.field(default_factory=lambda: default, metadata={"help": help, "limits": limits})
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    """One declared option, as help texts and validation see it."""
+
+    name: str
+    type: Any
+    default: Any
+    help: str
+    limits: Mapping[str, Any]
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return typing.get_args(self.type) if typing.get_origin(self.type) is Literal else ()
+
+    def convert(self, value: object) -> Any:
+        """Check a value, which may be text from a command line, and give it the declared type."""
+        try:
+            converted = msgspec.convert(_plain(value), self.type, strict=False)
+            if self.limits and converted is not None:
+                limited: Any = Annotated[type(converted), msgspec.Meta(**self.limits)]
+                msgspec.convert(converted, limited)
+        except msgspec.ValidationError as error:
+            way_out = suggest(str(value), self.choices) if self.choices else f"{error}."
+            raise UsageError(f"The option {self.name} cannot be {value!r}.", way_out) from None
+        return converted
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Options:
+    """A frozen record whose fields, declared with `option`, are what users may set."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True, kw_only=True)
+
+    @classmethod
+    @functools.cache
+    def declared(cls) -> dict[str, Option]:
+        types = typing.get_type_hints(cls)
+        fields: tuple[Any, ...] = dataclasses.fields(cls)  # type: ignore[arg-type]
+        return {
+            field.name: Option(field.name, types[field.name], field.default_factory(), **field.metadata)
+            for field in fields
+            if "help" in field.metadata
+        }
+
+    @classmethod
+    def parse(cls, values: Mapping[str, object], owner: str) -> Self:
+        declared = cls.declared()
+        for name in values:
+            if name not in declared:
+                raise UsageError(f"{owner} has no option {name!r}.", suggest(name, declared))
+        return cls(**{name: declared[name].convert(value) for name, value in values.items()})
+
+
+def _plain(value: Any) -> Any:
+    """Turn numpy scalars and arrays into the built-in types that validation knows."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value

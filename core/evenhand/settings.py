@@ -1,0 +1,41 @@
+"""The options that every method shares."""
+
+from typing import Literal
+
+from evenhand.errors import UsageError
+from evenhand.options import Options, option
+
+
+class Settings(Options):
+    """Keywords of `adjust`, and options of the commands. The command line shows these help texts."""
+
+    categorical: str | tuple[str, ...] = option((), "Variables to read as categories, whatever they hold.")
+    numeric: str | tuple[str, ...] = option((), "Variables to read as quantities, however few their values.")
+    cut: dict[str, str | tuple[float, ...]] = option(
+        {}, "Cut a quantity into left-closed bands (age=30,45,65) or population quantiles (age=q5)."
+    )
+    recode: dict[str, dict[object, object]] = option({}, "Rename or merge a level, on whichever side has it.")
+    population_where: str | None = option(None, "A SQL condition that restricts the population.")
+    population_size: float | None = option(None, "The population's size, which gives shares a scale.", gt=0)
+    unmatched: Literal["error", "keep", "drop"] = option(
+        "error", "Respondents whose level has no target: hold them at their sample share, or give no weight."
+    )
+    unsampled: Literal["error", "drop"] = option(
+        "error", "Population levels or cells with no respondents: drop leaves them out and renormalises."
+    )
+    bounds: tuple[float, float] | None = option(None, "Limits on weight / base weight, both at one total.")
+    scale: Literal["mean", "population"] = option(
+        "mean", "Weights average 1 over the rows kept, or add up to the population."
+    )
+    blanks: Literal["answered", "adjust"] | None = option(
+        None, "Blank outcomes: estimate among those who answered, or adjust them afresh to the population."
+    )
+    confidence: float = option(0.95, "The level of intervals.", gt=0, lt=1)
+    seed: int = option(0, "The seed of everything random.", ge=0)
+
+    def __post_init__(self) -> None:
+        if self.bounds and not 0 <= self.bounds[0] < 1 < self.bounds[1]:
+            raise UsageError(
+                f"The bounds {self.bounds[0]:g},{self.bounds[1]:g} cannot hold: weight / base weight averages 1.",
+                "Give a lower bound from 0 to below 1 and an upper bound above 1, such as 0.3,3.",
+            )

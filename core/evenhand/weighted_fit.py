@@ -1,0 +1,181 @@
+"""The result of a weighting method, and the estimates that the engine builds on it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Flags, Floats
+from evenhand.context import Context
+from evenhand.contracts import Evidence, Weighter, Weights
+from evenhand.data.census import Kind
+from evenhand.data.dataset import name_key
+from evenhand.data.problem import Problem
+from evenhand.errors import DataError, PluginError, UsageError, counted, suggest
+from evenhand.fit import Fit, Study
+from evenhand.inference.domains import Domains, sample_domains
+from evenhand.inference.formulas import build_model
+from evenhand.inference.outcomes import Outcome, read_outcome
+from evenhand.inference.regression import Family, regress
+from evenhand.inference.statistics import DomainRatios, Request
+from evenhand.inference.table import Bases, Summary, estimate_table
+from evenhand.inference.variance import Linearisation
+from evenhand.inference.weighted import Variance, WeightedSample
+from evenhand.settings import Settings
+
+
+class Weighting:
+    """One run of a weighter on one problem."""
+
+    def __init__(self, method: Weighter, problem: Problem, context: Context) -> None:
+        self.method, self.problem, self.context = method, problem, context
+        self.result = _checked(method.weigh(problem, context), method, problem)
+        self.weights = self.result.values
+
+    @cached_property
+    def variance(self) -> Variance:
+        population = self.problem.known_population
+        if population and population.kind == Kind.SURVEY:
+            raise UsageError(
+                "Intervals against a reference survey would leave out its own error, so they are not given.",
+                "Weights are available. If its error is negligible, give its weights as --population-count.",
+            )
+        if self.result.residuals is None:
+            raise UsageError(f"{self.method.name} gives weights but no variance.")
+        return Linearisation(self.problem, self.weights, self.result.residuals)
+
+    def among(self, rows: Flags) -> "Weighting":
+        """The same adjustment, made afresh for some of the respondents."""
+        return self if rows.all() else Weighting(self.method, self.problem.take(rows), self.context)
+
+
+class WeightedFit(Fit):
+    def __init__(self, method: Weighter, study: Study) -> None:
+        super().__init__(method, study)
+        self._weighting = Weighting(method, study.problem, study.context)
+        if self.problem.settings.scale == "population":
+            self._require_scale("Weights on the population's scale")
+
+    @property
+    def weights(self) -> Floats:
+        values, rows = self._weighting.weights, self.study.aligner.sample.frame.height
+        scale = 1.0 if self.problem.settings.scale == "population" else np.count_nonzero(values) / values.sum()
+        if len(values) == rows:
+            return values * scale
+        return np.bincount(self.problem.positions, values * scale, rows).astype(np.float64)
+
+    def weighted_sample(self, weight_name: str = "adjusted_weight") -> pl.DataFrame:
+        sample = self.study.aligner.sample
+        taken = set(map(name_key, sample.frame.columns))
+        if name_key(weight_name) in taken:
+            free = next(name for n in range(2, len(taken) + 3) if name_key(name := f"{weight_name}_{n}") not in taken)
+            raise DataError(
+                f"There is already a column {weight_name!r} in {sample.name}.",
+                f"Choose another name, such as --weight-name {free}.",
+                variable=weight_name,
+            )
+        return sample.frame.with_columns(pl.Series(weight_name, self.weights))
+
+    def regress(self, formula: str, family: Family = "gaussian", *, confidence: float | None = None) -> pl.DataFrame:
+        if family not in ("gaussian", "binomial"):
+            raise UsageError(f"There is no family {family!r}.", suggest(family, ["gaussian", "binomial"]))
+        settings, weighting = self._settings(confidence=confidence), self._weighting
+        kept = weighting.weights != 0
+        model = build_model(formula, self.study.aligner, self.problem.positions[kept])
+        complete = np.zeros(len(kept), dtype=bool)
+        complete[kept] = model.complete
+        if (blank := int((~model.complete).sum())) and settings.blanks != "adjust":
+            self.study.context.note(f"The regression leaves out {counted(blank, 'respondent')} with a blank.")
+        elif blank:
+            weighting, complete = weighting.among(complete), complete[complete]
+        problem = weighting.problem
+        equal = np.full(len(complete), problem.total / len(complete))
+        fits = ((weighting.weights, weighting.variance), (equal, Linearisation(problem, equal, lambda values: values)))
+        freedom = problem.design.degrees_of_freedom(complete)
+        table = regress(model._replace(complete=complete), family, fits, freedom, settings.confidence)
+        return table.with_columns(method=pl.lit(self.method.name))
+
+    def _evidence(self) -> Evidence:
+        return Evidence(self.problem, self._weighting.weights)
+
+    def _estimate(
+        self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
+    ) -> list[pl.DataFrame]:
+        if request.kind == "total":
+            self._require_scale("Totals")
+        domains = sample_domains(self.study.aligner, by, self.problem.positions)
+        return [self._estimate_one(outcome, domains, request, settings) for outcome in outcomes]
+
+    def _estimate_one(self, outcome: Outcome, domains: Domains, request: Request, settings: Settings) -> pl.DataFrame:
+        others = [read_outcome(self.study.aligner, request.argument)] if request.kind == "ratio" else []
+        for used in (outcome, *others):
+            if used.levels is not None and request.kind in ("quantile", "ratio"):
+                raise DataError(f"A {request.kind} needs numbers, and {used.name} has levels.", variable=used.name)
+        weighting, domain_of_row = self._weighting, domains.of_row
+        answered = np.all([used.answered[self.problem.positions] for used in (outcome, *others)], axis=0)
+        everyone = np.ones(len(answered))
+        answered_share = DomainRatios(answered * 1.0, everyone, domain_of_row, domains.count).at(weighting.weights)
+        blanks = int(np.count_nonzero(weighting.weights[~answered]))
+        if blanks and settings.blanks == "adjust":
+            weighting, domain_of_row, answered = (
+                weighting.among(answered),
+                domain_of_row[answered],
+                answered[answered],
+            )
+        elif blanks:
+            self._report_blanks(outcome.name, blanks, request, settings)
+        problem = weighting.problem
+        sample = WeightedSample(
+            weighting.weights, weighting.variance, problem.design, answered, domain_of_row, domains.count,
+            settings.confidence,
+        )  # fmt: skip
+
+        def summarise(values: Floats) -> Summary:
+            match request.kind:
+                case "mean":
+                    return sample.share(values) if outcome.is_share else sample.mean(values)
+                case "total":
+                    return sample.total(values)
+                case "quantile":
+                    return sample.quantile(values, float(request.argument))
+                case "ratio":
+                    return sample.ratio(values, np.nan_to_num(others[0].values[problem.positions]))
+
+        summaries = [(level, summarise(values)) for level, values in outcome.parts(problem.positions)]
+        bases = Bases(np.array(list(map(len, sample.members))), sample.effective_n, answered_share)
+        return estimate_table(outcome.name, str(request), summaries, bases, domains, self.method.name)
+
+    def _report_blanks(self, name: str, count: int, request: Request, settings: Settings) -> None:
+        found = f"{name} is blank for {counted(count, 'respondent')}"
+        if request.kind == "total" and settings.blanks is None:
+            raise DataError(
+                f"{found}, so its total would fall short.",
+                "Choose --blanks adjust for the whole population, or --blanks answered for those who answered.",
+                variable=name,
+            )
+        self.study.context.note(f"{found}; its estimates are among those who answered.")
+
+    def _require_scale(self, what: str) -> None:
+        problem, population = self.problem, self.problem.known_population
+        size = population.size if population else problem.settings.population_size
+        if size is None and (population or not problem.has_base_weights):
+            raise DataError(f"{what} need the population's size.", "Add --population-size.")
+        if size and not 0.5 < problem.total / size < 2:
+            raise DataError(
+                f"{what} need weights that add up to the population of {size:,.0f}, and these add up to "
+                f"{problem.total:,.0f}.",
+                "Use a method that adjusts them, such as rake.",
+            )
+
+
+def _checked(result: Weights, method: Weighter, problem: Problem) -> Weights:
+    """A plugin's weights as doubles that add up to the problem's total."""
+    if not isinstance(result, Weights):
+        raise PluginError(f"The weighter {method.name} returned {type(result).__name__}, not Weights.")
+    values = np.asarray(result.values, dtype=np.float64)
+    if values.shape != (len(problem.sample),):
+        raise PluginError(f"The weighter {method.name} gave {values.size:,} weights for {len(problem.sample):,} rows.")
+    if not 0 < (total := values.sum()) < np.inf:
+        raise PluginError(f"The weights of the weighter {method.name} add up to {total}.")
+    return Weights(values * (problem.total / total), result.residuals)

@@ -1,0 +1,11 @@
+"""Checks on a finished fit, one to a file."""
+
+from evenhand.plugin import Diagnostic, hookimpl
+from evenhand_plugins.diagnostics.balance import Balance
+from evenhand_plugins.diagnostics.design_effect import DesignEffect
+from evenhand_plugins.diagnostics.distribution_bias import DistributionBias
+
+
+@hookimpl
+def evenhand_diagnostics() -> list[type[Diagnostic]]:
+    return [Balance, DistributionBias, DesignEffect]

@@ -1,0 +1,192 @@
+"""The matrix X of calibration, with indicators for factors and then dense columns, used but never built.
+
+Factors are packed into a few blocks, each with one joint key per row. A product with X then costs one pass
+over the rows for each block, and X'WX one for each pair of blocks; the rest happens in small tables.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.plugin import Floats, Integers
+
+_MAX_BLOCK_CELLS = 512  # A pair of blocks then has a table that stays in the processor's cache.
+_RIDGE = 1e-11  # Margins share their total, so X'WX is always singular.
+
+
+@dataclass(frozen=True)
+class Block:
+    """`members` (cells x columns of X) says which levels each cell has. None means one level per cell."""
+
+    keys: Integers
+    cells: int
+    columns: Integers
+    members: Floats | None
+
+    def spread(self, coefficients: Floats) -> Floats:
+        """Each cell's sum of coefficients."""
+        own = coefficients[self.columns]
+        return own if self.members is None else self.members @ own
+
+    def fold(self, table: Floats) -> Floats:
+        """From sums by cell, along the first axis, to sums by level."""
+        return table if self.members is None else self.members.T @ table
+
+    def tabulate(self, values: Floats) -> Floats:
+        return np.bincount(self.keys, values, self.cells).astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class Gram:
+    """X'WX, kept as a diagonal for the leading factor and a Schur complement for the other columns."""
+
+    lead: Integers
+    rest: Integers
+    diagonal: Floats
+    coupling: Floats  # diagonal^-1 x (lead x rest)
+    scale: Floats
+    complement: Floats
+
+    def solve(self, right: Floats) -> Floats:
+        solution = np.empty_like(right)
+        reduced = (right[self.rest] - self.coupling.T @ right[self.lead]) / self.scale
+        solution[self.rest] = self._solve_complement(reduced) / self.scale
+        solution[self.lead] = right[self.lead] / self.diagonal - self.coupling @ solution[self.rest]
+        return solution
+
+    def _solve_complement(self, right: Floats) -> Floats:
+        if len(right) <= 150:
+            return np.asarray(np.linalg.solve(self.complement, right))
+        from scipy.linalg import lu_solve
+
+        return np.asarray(lu_solve(self._factors, right, check_finite=False))
+
+    @cached_property
+    def _factors(self) -> object:
+        """Worth scipy's import time only where the system is large."""
+        from scipy.linalg import lu_factor
+
+        return lu_factor(self.complement, check_finite=False)
+
+
+class DesignMatrix:
+    """`factors` are codes below `sizes`, at least one, and `dense` is columns x rows."""
+
+    def __init__(self, factors: Sequence[Integers], sizes: Sequence[int], dense: Floats) -> None:
+        self.dense = dense
+        self.levels = sum(sizes)
+        self.width = self.levels + len(dense)
+        starts = np.cumsum([0, *sizes])
+        capacity = min(_MAX_BLOCK_CELLS, math.isqrt(len(factors[0])))
+        self.blocks = [_block(group, factors, sizes, starts) for group in _pack(sizes, capacity)]
+
+    def times(self, coefficients: Floats) -> Floats:
+        """X b"""
+        return self._combine(np.add, [block.spread(coefficients) for block in self.blocks], self._dense(coefficients))
+
+    def exp_times(self, coefficients: Floats) -> Floats:
+        """exp(X b), with the exponentials taken in the tables rather than for every row."""
+        tables = [block.spread(coefficients) for block in self.blocks]
+        # Blocks can trade a constant without changing X b. Keep that from overflowing.
+        centres = [table[block.keys[0]] for table, block in zip(tables, self.blocks, strict=True)]
+        tables = [np.exp(table - centre + np.mean(centres)) for table, centre in zip(tables, centres, strict=True)]
+        dense = self._dense(coefficients)
+        return self._combine(np.multiply, tables, None if dense is None else np.exp(dense))
+
+    def totals(self, weights: Floats) -> Floats:
+        """X'w"""
+        totals = np.empty(self.width)
+        for block in self.blocks:
+            totals[block.columns] = block.fold(block.tabulate(weights))
+        totals[self.levels :] = self.dense @ weights
+        return totals
+
+    def gram(self, weights: Floats) -> Gram:
+        first = self.blocks[0]
+        lead = first.columns if first.members is None else first.columns[:0]
+        rest = np.setdiff1d(np.arange(self.width), lead)
+        # Rows of the matrix are all of X's columns; its columns leave out the leading factor.
+        matrix, place = np.zeros((self.width, len(rest))), np.searchsorted(rest, np.arange(self.width))
+
+        def put(rows: Integers, columns: Integers, part: Floats) -> None:
+            matrix[np.ix_(rows, place[columns])] = part
+            if rows is not lead:
+                matrix[np.ix_(columns, place[rows])] = part.T
+
+        tables: dict[int, Floats] = {}
+        for (one, other), keys in self._pair_keys.items():
+            left, right = self.blocks[one], self.blocks[other]
+            joint = np.bincount(keys, weights, left.cells * right.cells).astype(np.float64, copy=False)
+            joint = joint.reshape(left.cells, right.cells)
+            tables[one], tables[other] = joint.sum(axis=1), joint.sum(axis=0)
+            put(left.columns, right.columns, right.fold(left.fold(joint).T).T)
+        tables = tables or {0: first.tabulate(weights)}
+        for index, block in enumerate(self.blocks):
+            if block.columns is not lead:
+                own = (
+                    np.diag(tables[index])
+                    if block.members is None
+                    else block.fold(block.members * tables[index][:, None])
+                )
+                put(block.columns, block.columns, own)
+        if len(self.dense):
+            columns, weighted = np.arange(self.levels, self.width), self.dense * weights
+            put(columns, columns, weighted @ self.dense.T)
+            for block in self.blocks:
+                put(block.columns, columns, block.fold(np.column_stack([block.tabulate(row) for row in weighted])))
+        return _factorise(lead, rest, tables[0][: len(lead)], matrix)
+
+    @cached_property
+    def _pair_keys(self) -> dict[tuple[int, int], Integers]:
+        pairs = itertools.combinations(enumerate(self.blocks), 2)
+        return {(one, other): left.keys * right.cells + right.keys for (one, left), (other, right) in pairs}
+
+    def _dense(self, coefficients: Floats) -> Floats | None:
+        return coefficients[self.levels :] @ self.dense if len(self.dense) else None
+
+    def _combine(self, operation: np.ufunc, tables: Sequence[Floats], result: Floats | None) -> Floats:
+        for block, table in zip(self.blocks, tables, strict=True):
+            part = table.take(block.keys)
+            result = part if result is None else operation(result, part, out=result)
+        assert result is not None
+        return result
+
+
+def _factorise(lead: Integers, rest: Integers, diagonal: Floats, matrix: Floats) -> Gram:
+    diagonal = np.where(diagonal > 0, diagonal, 1.0)
+    coupling = matrix[lead] / diagonal[:, None]
+    square = matrix[rest]
+    scale = np.sqrt(np.where(square.diagonal() > 0, square.diagonal(), 1.0))
+    complement = (square - matrix[lead].T @ coupling) / np.outer(scale, scale)
+    complement[np.diag_indices(len(rest))] += _RIDGE
+    return Gram(lead, rest, diagonal, coupling, scale, complement)
+
+
+def _pack(sizes: Sequence[int], capacity: int) -> list[list[int]]:
+    """The fewest blocks within the capacity that a greedy, balanced packing finds. The largest factor is first."""
+    order = sorted(range(len(sizes)), key=lambda factor: -sizes[factor])
+    for count in itertools.count(1):
+        groups: list[list[int]] = [[] for _ in range(count)]
+        for factor in order:
+            min(groups, key=lambda group: (math.prod(sizes[member] for member in group), len(group))).append(factor)
+        if all(len(group) == 1 or math.prod(sizes[member] for member in group) <= capacity for group in groups):
+            break
+    return groups
+
+
+def _block(group: Sequence[int], factors: Sequence[Integers], sizes: Sequence[int], starts: Integers) -> Block:
+    shape = [sizes[factor] for factor in group]
+    columns = np.concatenate([np.arange(starts[factor], starts[factor + 1]) for factor in group])
+    if len(group) == 1:
+        return Block(factors[group[0]].astype(np.intp), shape[0], columns, None)
+    keys = factors[group[0]].astype(np.uint16)
+    for factor in group[1:]:
+        keys *= sizes[factor]
+        np.add(keys, factors[factor], out=keys, casting="unsafe")
+    levels = np.unravel_index(np.arange(math.prod(shape)), shape)
+    members = np.hstack([np.eye(size)[codes] for size, codes in zip(shape, levels, strict=True)])
+    return Block(keys.astype(np.intp), len(members), columns, members)

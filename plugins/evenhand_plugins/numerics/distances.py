@@ -1,0 +1,74 @@
+"""Deville and Sarndal's (1992) distances, each as the ratio weight / base weight = F(x'b), with F(0) = 1."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.plugin import Floats
+from evenhand_plugins.numerics.design_matrix import DesignMatrix
+
+
+@dataclass(frozen=True)
+class Distance(ABC):
+    lower: float
+    upper: float
+
+    @abstractmethod
+    def ratios(self, design: DesignMatrix, coefficients: Floats) -> Floats: ...
+
+    @abstractmethod
+    def slopes(self, ratios: Floats, floor: float) -> Floats:
+        """F' at these ratios. Where F is flat, `floor` stands in for it, so that Newton's step stays finite."""
+
+
+@dataclass(frozen=True)
+class Raking(Distance):
+    """F(u) = exp(u), cut off at the bounds."""
+
+    lower: float = 0.0
+    upper: float = math.inf
+
+    def ratios(self, design: DesignMatrix, coefficients: Floats) -> Floats:
+        ratios = design.exp_times(coefficients)
+        return ratios.clip(self.lower, self.upper, out=ratios) if self._is_bounded else ratios
+
+    def slopes(self, ratios: Floats, floor: float) -> Floats:
+        return ratios * _inside(self, ratios, floor) if self._is_bounded else ratios
+
+    @property
+    def _is_bounded(self) -> bool:
+        return self.lower > 0 or self.upper < math.inf
+
+
+@dataclass(frozen=True)
+class Linear(Distance):
+    """F(u) = 1 + u, cut off at the bounds. Without them, weights can be negative."""
+
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    def ratios(self, design: DesignMatrix, coefficients: Floats) -> Floats:
+        return (1 + design.times(coefficients)).clip(self.lower, self.upper)
+
+    def slopes(self, ratios: Floats, floor: float) -> Floats:
+        return _inside(self, ratios, floor)
+
+
+@dataclass(frozen=True)
+class Logit(Distance):
+    """A logistic curve from one bound to the other, with slope 1 at 0."""
+
+    def ratios(self, design: DesignMatrix, coefficients: Floats) -> Floats:
+        below, above = 1 - self.lower, self.upper - 1
+        odds_against = design.exp_times(-coefficients * (below + above) / (below * above)) * (above / below)
+        return self.lower + (below + above) / (1 + odds_against)
+
+    def slopes(self, ratios: Floats, floor: float) -> Floats:
+        slopes = (ratios - self.lower) * (self.upper - ratios) / ((1 - self.lower) * (self.upper - 1))
+        return slopes.clip(min=floor)
+
+
+def _inside(distance: Distance, ratios: Floats, floor: float) -> Floats:
+    return np.maximum((ratios > distance.lower) & (ratios < distance.upper), floor)

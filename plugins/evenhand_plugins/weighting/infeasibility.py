@@ -1,0 +1,118 @@
+"""Why no weights meet the targets, in the user's own terms."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from evenhand.plugin import Context, Fault, FitError, Floats, Margin, Targets, Total, listing
+from evenhand_plugins.numerics.calibration import Calibration
+from evenhand_plugins.numerics.distances import Distance, Linear, Logit, Raking
+
+Constraint = Margin | Total
+
+_DIGITS = 3
+
+
+def calibration_to(base: Floats, constraints: Sequence[Constraint]) -> Calibration:
+    margins = [(item.cell_of_row, item.cells.counts) for item in constraints if isinstance(item, Margin)]
+    totals = [(item.values, item.target) for item in constraints if isinstance(item, Total)]
+    return Calibration.of(base, margins, totals)
+
+
+def require_reachable(targets: Targets) -> None:
+    """A weighted mean lies within the sample's range. Only negative weights could pretend otherwise."""
+    faults = []
+    for total in targets.totals:
+        mean, low, high = total.target / targets.problem.total, total.values.min(), total.values.max()
+        if not (low <= mean <= high or math.isclose(mean, low) or math.isclose(mean, high)):
+            message = (
+                f"The target mean of {total.name} is {mean:.6g}, but weights can reach only {low:.6g} to {high:.6g}."
+            )
+            faults.append(Fault(message, "Check its units, or restrict the population.", total.name))
+    if faults:
+        raise FitError(faults)
+
+
+def explain_failure(targets: Targets, distance: Distance, context: Context) -> FitError:
+    base = targets.problem.base_weights
+    constraints: list[Constraint] = [*targets.margins, *targets.totals]
+
+    def solve(calibration: Calibration, under: Distance) -> Floats | None:
+        return calibration.solve(under, lambda: context.progress("looking for the cause"))
+
+    whole = calibration_to(base, constraints)
+    bounded = targets.problem.settings.bounds is not None
+    if bounded and (free := solve(whole, Raking())) is not None:
+        # The logit curve never touches its bounds, so it is asked itself rather than the cut-off line.
+        kind = Logit if isinstance(distance, Logit) else Linear
+        return _tight_bounds(targets, distance, free / base, lambda *bounds: solve(whole, kind(*bounds)) is not None)
+
+    # Leave out every target that the failure does not depend on.
+    unbounded = Raking() if bounded else distance
+    conflict = constraints
+    for constraint in constraints:
+        others = [other for other in conflict if other is not constraint]
+        if others and solve(calibration_to(base, others), unbounded) is None:
+            conflict = others
+    names = [constraint.name for constraint in conflict]
+    return FitError(
+        f"No weights meet the targets for {listing(names[:-1], 20)}{' and ' * (len(names) > 1)}{names[-1]} at once: "
+        "the sample lacks the combinations of them that the targets call for.",
+        "Merge levels with --recode, or leave one of them out of --on.",
+        variable=names[0],
+    )
+
+
+def _tight_bounds(
+    targets: Targets, distance: Distance, free: Floats, works: Callable[[float, float], bool]
+) -> FitError:
+    lower, upper = distance.lower, distance.upper
+    needs = [
+        (ratio, margin, key)
+        for margin in targets.margins
+        for ratios in [margin.cells.counts / np.bincount(margin.cell_of_row, targets.problem.base_weights)]
+        for ratio, key in ((ratios[index], margin.cells.keys[index]) for index in (ratios.argmin(), ratios.argmax()))
+    ]
+    least, most = min([1.0, *(need[0] for need in needs)]), max([1.0, *(need[0] for need in needs)])
+    loosest = (_round(min(free.min() * 0.99, lower), math.floor), _round(max(free.max() * 1.01, upper), math.ceil))
+
+    def highest_lower(with_upper: float) -> float:
+        return _edge(min(lower, least), loosest[0], math.floor, lambda bound: works(bound, with_upper))
+
+    def lowest_upper(with_lower: float) -> float:
+        return _edge(max(upper, most), loosest[1], math.ceil, lambda bound: works(with_lower, bound))
+
+    # Move one bound if that is enough, and otherwise both.
+    choices = [(lower, lowest_upper(lower))] if works(lower, loosest[1]) else []
+    choices += [(highest_lower(upper), upper)] if works(loosest[0], upper) else []
+    if not choices:
+        moved = highest_lower(loosest[1])
+        choices = [(moved, lowest_upper(moved))]
+    beyond = sorted((need for need in needs if not lower <= need[0] <= upper), key=lambda need: -abs(math.log(need[0])))
+    causes = listing((f"{margin.name} {margin.cells.label(key)} needs {ratio:.3g}" for ratio, margin, key in beyond), 4)
+    return FitError(
+        f"The targets cannot be met with weight / base weight between {lower:g} and {upper:g}"
+        + (f": {causes}." if causes else "."),
+        f"The tightest that work are {' or '.join(f'--bounds {low:g},{high:g}' for low, high in choices)}. "
+        "Merging small levels also helps.",
+        variable=beyond[0][1].name if beyond else None,
+        level=beyond[0][1].cells.level(beyond[0][2]) if beyond else None,
+    )
+
+
+def _edge(tight: float, loose: float, outwards: Callable[[float], int], works: Callable[[float], bool]) -> float:
+    """The printable bound nearest to `tight` that works, given that `loose` does."""
+    tight = _round(tight, outwards)
+    if works(tight):
+        return tight
+    while (middle := _round(math.sqrt(tight * loose) or tight / 2, round)) not in (tight, loose) and middle > 1e-6:
+        tight, loose = (tight, middle) if works(middle) else (middle, loose)
+    return loose
+
+
+def _round(bound: float, direction: Callable[[float], int]) -> float:
+    if bound in (0, math.inf):
+        return bound
+    shift = _DIGITS - 1 - math.floor(math.log10(bound))
+    return float(f"{direction(round(bound * 10.0**shift, 6))}e{-shift}")

@@ -1,0 +1,18 @@
+from evenhand.plugin import Context, Need, Problem, Weighter, Weights, targets_for
+from evenhand_plugins.numerics.distances import Raking
+from evenhand_plugins.weighting.solving import meet
+
+
+class Rake(Weighter):
+    """Meet every margin, changing the base weights as little as possible in entropy.
+
+    Margins may be one-way or crosses (a:b), and may overlap. Bradley and Nichols (2022), appendix B.3.
+    """
+
+    name = "rake"
+    needs = Need.MARGINS
+    honours_bounds = True
+
+    def weigh(self, problem: Problem, context: Context) -> Weights:
+        problem.require_categories(self.name)
+        return meet(targets_for(problem, problem.terms, context.note), Raking, context)

@@ -1,0 +1,148 @@
+"""How the levels of the two sides meet, and what happens where they do not."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import evenhand as eh
+from evenhand.data.factors import factorize
+
+THIRDS = {"x": 1 / 3, "y": 1 / 3, "z": 1 / 3}
+
+
+def shares(fit, name):
+    return dict(fit.estimate(name).select("level", "estimate").rows())
+
+
+@pytest.mark.parametrize(
+    ("sample", "population"),
+    [
+        (["04", "04", "10"], [4, 10]),
+        ([" male", " male", "FEMALE"], ["Male", "Female"]),
+        ([1.0, 1.0, 2.0], ["1", "2"]),
+        ([True, True, False], ["TRUE", "FALSE"]),
+        (["Male", "Male ", "Café"], ["Male", "Cafe\u0301"]),
+        (["a", "a", "A"], ["a", "A"]),
+        (["x", "x", None], ["x", None]),
+        (["NA", "NA", "None"], ["NA", "None"]),
+        (["1", "1", "NA"], [1.0, float("nan")]),
+    ],
+)
+def test_spellings_of_one_level_match(sample, population):
+    assert_allclose(eh.adjust({"g": sample}, {"G ": population}, "g").weights, [0.75, 0.75, 1.5])
+
+
+def test_matching_never_joins_two_levels_of_one_side():
+    sample, population = {"g": ["04", "4", "5"]}, {"g": [4, 5]}
+    with pytest.raises(eh.DataError, match=r"both '04' and '4'.*--recode 'g:4=04'"):
+        eh.adjust(sample, population, "g")
+    assert_allclose(eh.adjust(sample, population, "g", recode={"g": {"4": "04"}}).weights, [0.75, 0.75, 1.5])
+
+
+def test_every_mismatch_is_listed_with_its_size():
+    with pytest.raises(eh.DataError) as caught:
+        eh.adjust({"g": ["x", "x", "y", "y", None]}, eh.Margins({"g": THIRDS}))
+    unmatched, unsampled = caught.value.faults
+    assert "(blank) (1)" in unmatched.message
+    assert "'z' (33.3%)" in unsampled.message
+    assert (unsampled.variable, unsampled.level) == ("g", "z")
+
+
+@pytest.mark.parametrize(("policy", "expected"), [("keep", [0.5, 0.5, 1.5, 1.5, 1]), ("drop", [0.5, 0.5, 1.5, 1.5, 0])])
+def test_unmatched_respondents_are_held_or_dropped(policy, expected):
+    fit = eh.adjust({"g": ["x", "x", "y", "y", None]}, eh.Margins({"g": {"x": 25, "y": 75}}), unmatched=policy)
+    assert_allclose(fit.weights, expected)
+    assert "(blank) (1)" in fit.notes[0]
+
+
+def test_holding_keeps_overlapping_margins_consistent(volunteers, population):
+    refused = pl.col("id") % 20 == 0
+    sample = volunteers.with_columns(education=pl.when(refused).then(pl.lit("Refused")).otherwise("education"))
+    fit = eh.adjust(sample, population, "sex,education,sex:education,sex:smoker", unmatched="keep")
+    held = sample.select(refused.mean()).item()
+    assert shares(fit, "sex")["Male"] == pytest.approx((population["sex"] == "Male").mean())
+    assert shares(fit, "education")["Refused"] == pytest.approx(held)
+    assert shares(fit, "education")["Degree"] == pytest.approx(
+        (1 - held) * (population["education"] == "Degree").mean()
+    )
+
+
+def test_a_cell_that_the_population_lacks_is_unmatched():
+    sample, population = {"a": list("xxyy"), "b": list("uvuv")}, {"a": list("xxyy"), "b": list("uvuu")}
+    with pytest.raises(eh.DataError, match="'y':'v'"):
+        eh.adjust(sample, population, "a,b", "poststratify")
+    assert_allclose(
+        eh.adjust(sample, population, "a,b", "poststratify", unmatched="drop").weights, [0.75, 0.75, 1.5, 0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "on"), [("rake", "race,sex"), ("calibrate", "race,age"), ("poststratify", "race,sex")]
+)
+def test_dropping_an_unsampled_level_equals_restricting_the_population(volunteers, population, method, on):
+    sample = volunteers.filter(pl.col("race") != "Asian")
+    dropped = eh.adjust(sample, population, on, method, unsampled="drop")
+    assert_allclose(
+        dropped.weights, eh.adjust(sample, population, on, method, population_where="race <> 'Asian'").weights
+    )
+    assert f"leave out {(population['race'] == 'Asian').mean():.1%}" in dropped.notes[-1]
+
+
+def test_dropping_an_unsampled_level_of_margins_renormalises():
+    assert_allclose(
+        eh.adjust({"g": list("xxxy")}, eh.Margins({"g": THIRDS}), unsampled="drop").weights, [2 / 3] * 3 + [2]
+    )
+
+
+def test_recodes_apply_on_whichever_side_has_the_level():
+    sample, population = {"m": ["married", "partnered", "single"]}, {"m": ["Married", "single", "widowed"]}
+    fit = eh.adjust(sample, population, "m", recode={"m": {"partnered": "married", "Widowed": "single"}})
+    assert_allclose(fit.weights, [0.5, 0.5, 2])
+    with pytest.raises(eh.DataError, match="Did you mean 'partnered'"):
+        eh.adjust(sample, population, "m", recode={"m": {"partnerd": "married"}})
+
+
+@pytest.mark.parametrize(
+    ("sample", "population", "shared", "kind"),
+    [
+        (range(12), range(12), {}, "category"),
+        (range(12), range(1, 13), {}, "quantity"),
+        (range(3), range(300), {}, "quantity"),
+        (range(3), range(3), {"numeric": "v"}, "quantity"),
+        (range(30), range(30), {"categorical": "v"}, "category"),
+        (range(30), [f"{code:02}" for code in range(30)], {}, "category"),
+    ],
+)
+def test_kind_of_a_numeric_variable(sample, population, shared, kind):
+    fit = eh.adjust({"v": list(sample)}, {"v": list(population)}, "v", "none", **shared)
+    assert kind in str(fit.variables["v"])
+
+
+def test_cuts_are_left_closed_and_quantiles_are_the_populations():
+    population, sample = {"age": range(1, 101)}, {"age": [20, 21, 40, 41, 61, 81, 100]}
+    fit = eh.adjust(sample, population, "age", cut={"age": "q5"}, scale="population")
+    assert fit.variables["age"].edges == (21, 41, 61, 81)
+    assert_allclose(fit.weights, [20, 10, 10, 20, 20, 10, 10])
+
+
+def test_bands_in_margins_are_recognised_by_where_they_start():
+    margins, sample = eh.Margins({"age": {"18-29": 20, "30-44": 30, "45+": 50}}), {"age": [29, 30, 44, 45]}
+    assert_allclose(eh.adjust(sample, margins, cut={"age": [30, 45]}).weights, [0.8, 0.6, 0.6, 2])
+    with pytest.raises(eh.DataError, match="where the margins' bands start"):
+        eh.adjust(sample, margins, cut={"age": [30, 44]})
+
+
+def test_linked_keys_must_be_in_the_frame(volunteers, population):
+    with pytest.raises(eh.DataError, match=r"row 1 .* is not in"):
+        eh.adjust(eh.Sample(volunteers, link="id"), population.filter(pl.col("id") != volunteers["id"][0]), "sex")
+
+
+@given(st.integers(1, 40_000), st.integers(0, 100))
+def test_factorising_loses_nothing(distinct, seed):
+    column = pl.Series(np.random.default_rng(seed).integers(0, distinct, 20_000)).cast(pl.String).scatter(7, None)
+    codes, values = factorize(column)
+    assert len(values) == column.n_unique()
+    assert pl.Series(values).gather(codes).equals(column)
