@@ -17,15 +17,22 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def race(name: str, ours: Callable[[], object], peer: str, theirs: Callable[[], object], target: float, rounds: int = 7):
+def race(
+    name: str, ours: Callable[[], object], peer: str, theirs: Callable[[], object], target: float, rounds: int = 7
+):
     """Median wall time over alternating rounds, after one that warms both up."""
     times = [(seconds(ours), seconds(theirs)) for _ in range(rounds + 1)][1:]
-    report(name, statistics.median(pair[0] for pair in times), peer, statistics.median(pair[1] for pair in times), target)
+    report(
+        name, statistics.median(pair[0] for pair in times), peer, statistics.median(pair[1] for pair in times), target
+    )
 
 
 def report(name: str, ours: float, peer: str, theirs: float, target: float):
     verdict = "met" if theirs / ours >= target else "MISSED"
-    print(f"{name}: {ours:.4f} s, {peer} {theirs:.4f} s, {theirs / ours:.2f}x (target {target:.3g}x, {verdict})", flush=True)
+    print(
+        f"{name}: {ours:.4f} s, {peer} {theirs:.4f} s, {theirs / ours:.2f}x (target {target:.3g}x, {verdict})",
+        flush=True,
+    )
 
 
 def run(*command: object) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import EVENHAND, cost, main, race, run
 
 import evenhand as eh
+from harness import EVENHAND, cost, main, race, run
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "nhanes"
 SIXTY_LEVELS = (2, 4, 5, 6, 7, 9, 12, 15)
@@ -22,7 +22,9 @@ def correlated(rows: int, sizes: tuple[int, ...]) -> tuple[pl.DataFrame, dict[st
     for index, size in enumerate(sizes):
         score = 0.5 * trait + 0.87 * random.standard_normal(rows)
         levels = [f"level {code} of variable {index}" if index % 2 else f"level {code}" for code in range(size)]
-        columns[f"v{index}"] = pl.Series(levels).gather(np.searchsorted(np.quantile(score, np.arange(1, size) / size), score))
+        columns[f"v{index}"] = pl.Series(levels).gather(
+            np.searchsorted(np.quantile(score, np.arange(1, size) / size), score)
+        )
         tilt = np.exp(np.linspace(-0.25, 0.25, size) + 0.08 * random.standard_normal(size))
         shares[f"v{index}"] = dict(zip(levels, (tilt / tilt.sum()).tolist(), strict=True))
     return pl.DataFrame(columns), shares
@@ -51,7 +53,9 @@ def against_rimpy(name: str, bounds: tuple[float, float] | None, target: float):
     given = sample
     if version("rimpy") < "0.4":
         # Older releases take only numbers. Their coding is done here and not timed, which favours them.
-        given = sample.select(pl.col(name).cast(pl.Enum(list(shares[name]))).to_physical().cast(pl.Int64) for name in shares)
+        given = sample.select(
+            pl.col(name).cast(pl.Enum(list(shares[name]))).to_physical().cast(pl.Int64) for name in shares
+        )
         percents = {name: dict(enumerate(levels.values())) for name, levels in percents.items()}
     caps = {"min_cap": bounds[0], "max_cap": bounds[1]} if bounds else {}
 
@@ -87,7 +91,10 @@ def linear_calibration():
 
     sample, shares = correlated(200_000, SIXTY_LEVELS)
     # Milder targets, so that no weight is negative: the peer would cut those off.
-    shares = {name: {level: (share + 1 / len(levels)) / 2 for level, share in levels.items()} for name, levels in shares.items()}
+    shares = {
+        name: {level: (share + 1 / len(levels)) / 2 for level, share in levels.items()}
+        for name, levels in shares.items()
+    }
     in_pandas = sample.to_pandas()
 
     def ours():
@@ -118,7 +125,9 @@ def counting():
     import duckdb
 
     names = [f"v{index}" for index in range(len(SIXTY_LEVELS))]
-    columns = ", ".join(f"'level ' || hash(i, '{name}') % {size} AS {name}" for name, size in zip(names, SIXTY_LEVELS, strict=True))
+    columns = ", ".join(
+        f"'level ' || hash(i, '{name}') % {size} AS {name}" for name, size in zip(names, SIXTY_LEVELS, strict=True)
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "frame.parquet")
         duckdb.sql(f"COPY (SELECT {columns} FROM range(50000000) rows(i)) TO '{path}'")

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import weakref
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import charset_normalizer
@@ -30,8 +31,9 @@ def open_delimited(path: Path, where: str | None, embedded: Embedded) -> Table:
     if decoded is None or "\0" in str(decoded):
         raise DataError(f"{path} is not a text file.", "Save it as CSV or Parquet.")
     layout = find_layout(str(decoded), str(path))
-    # DuckDB takes only UTF-8 with one kind of line end. Anything else is read from a copy.
-    plain = decoded.encoding == "utf_8" and head.count(b"\r") in (0, head.count(b"\n"))
+    # DuckDB takes only UTF-8, with one kind of line end and no line of spaces. The rest is read from a copy.
+    one_line_end = head.count(b"\r") in (0, head.count(b"\n"))
+    plain = decoded.encoding == "utf_8" and one_line_end and not re.search(rb"\n[ \t]+(\r|\n|$)", head)
     folder = None if plain else Path(tempfile.mkdtemp(prefix="evenhand-"))
     readable = path if folder is None else folder / "copy.csv"
     executor = DuckDBExecutor(str(path), embedded.run, _explain)
@@ -39,8 +41,15 @@ def open_delimited(path: Path, where: str | None, embedded: Embedded) -> Table:
     if folder is not None:
         weakref.finalize(executor, shutil.rmtree, folder, ignore_errors=True)
         with path.open(encoding=decoded.encoding) as source, readable.open("w", encoding="utf-8", newline="") as copy:
-            shutil.copyfileobj(source, copy)
+            copy.writelines(_without_lines_of_spaces(source))
     return table
+
+
+def _without_lines_of_spaces(lines: Iterable[str]) -> Iterator[str]:
+    quoted = False
+    for line in lines:
+        yield line if quoted or not line.isspace() else "\n"
+        quoted ^= line.count('"') % 2 == 1
 
 
 def _relation(path: Path, layout: Layout) -> exp.Expr:

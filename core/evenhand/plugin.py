@@ -16,6 +16,7 @@ from evenhand.contracts import (
 )
 from evenhand.data.cells import Cells
 from evenhand.data.census import Kind
+from evenhand.data.factors import chunks
 from evenhand.data.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMark, evident_mark, marks_that_read
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
@@ -71,6 +72,7 @@ __all__ = [
     "UsageError",
     "Weighter",
     "Weights",
+    "chunks",
     "counted",
     "effective_size",
     "evident_mark",

@@ -146,3 +146,8 @@ def test_factorising_loses_nothing(distinct, seed):
     codes, values = factorize(column)
     assert len(values) == column.n_unique()
     assert pl.Series(values).gather(codes).equals(column)
+
+
+def test_stray_text_does_not_turn_a_quantity_into_a_category():
+    with pytest.raises(eh.DataError, match="population also has '#DIV/0!'"):
+        eh.adjust({"v": range(40)}, {"v": [*map(str, range(40)), "#DIV/0!"]}, "v", "calibrate")

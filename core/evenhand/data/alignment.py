@@ -1,7 +1,7 @@
 """Decides what kind each variable is, and puts the sample and the population in the same codes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from evenhand.arrays import Integers
 from evenhand.data.cells import MAX_CELLS
-from evenhand.data.census import FEW_VALUES, Census, Split, Tally
-from evenhand.data.coding import Coding, code_bands, code_category, require_recoded_levels
+from evenhand.data.census import FEW_VALUES, Census, Kind, Split, Tally
+from evenhand.data.coding import Coding, code_bands, code_category, require_no_stray_text, require_recoded_levels
 from evenhand.data.cuts import parse_cut
 from evenhand.data.dataset import Dataset, find_column, matching_name
-from evenhand.data.factors import Factor, factorize
+from evenhand.data.factors import Factor, factorize, factorize_all
 from evenhand.data.levels import MAX_LEVELS, levels_of, match_key, require_few_levels
 from evenhand.data.population import AlignedPopulation
 from evenhand.data.variables import Category, Quantity, Term, split_names
@@ -22,19 +22,23 @@ from evenhand.settings import Settings
 
 T = TypeVar("T")
 
+# A quick look needs slack for the spellings of a blank, which the exact count leaves out.
+_MANY_VALUES = FEW_VALUES + 3
+
 
 @dataclass(frozen=True)
 class Plan:
     """How a variable will be read, as far as that is known before the population is counted."""
 
     name: str
-    values: Factor | None = None  # The sample's, where the variable may be a category.
+    by_value: bool = False  # Each distinct value is a level.
+    values: Factor | None = None  # The sample's, once they are read.
     edges: tuple[float, ...] | None = None
     undecided: bool = False  # Numbers that stay a category only if the population has few values too.
 
     @property
     def is_counted(self) -> bool:
-        return self.values is not None or self.edges is not None
+        return self.by_value or self.edges is not None
 
 
 class Aligner:
@@ -59,7 +63,10 @@ class Aligner:
         """The coding of each variable, the sample's columns in it, and the population."""
         names = list(dict.fromkeys(name for term in terms for name in term))
         collect(self._require, names)
-        plans = dict(zip(names, collect(self._plan, names), strict=True))
+        decided = collect(self._plan, names)
+        coded_by_value = [plan.name for plan in decided if plan.by_value]
+        values = dict(zip(coded_by_value, factorize_all([*map(self.sample.column, coded_by_value)]), strict=True))
+        plans = {plan.name: self._with_values(plan, values[plan.name]) if plan.by_value else plan for plan in decided}
         tallies = self._count(plans, terms)
         coded = collect(lambda plan: self._code(plan, tallies.get((plan.name,))), plans.values())
         codings = {name: coding for name, (coding, _) in zip(names, coded, strict=True)}
@@ -139,24 +146,22 @@ class Aligner:
             return Plan(name)
         coded = nature == "category" or self.is_categorical(name) or self.recode_of(name)
         if coded or not self.sample.holds_numbers(name):
-            return Plan(name, self._levels(name))
-        column = self.sample.column(name)
-        # The slack allows for spellings of a blank, which the exact count leaves out.
-        many = FEW_VALUES + 3
-        if column.head(200).n_unique() > many or (self.census and self.census.has_many_values(name, many)):
+            return Plan(name, by_value=True)
+        if self.sample.column(name).head(200).n_unique() > _MANY_VALUES:
             return Plan(name)
-        values = factorize(column)
-        return Plan(name) if len(values.values) > many else Plan(name, values, undecided=True)
+        few = not (self.census and self.census.has_many_values(name, _MANY_VALUES))
+        return Plan(name, by_value=few, undecided=few)
 
-    def _levels(self, name: str) -> Factor:
-        values = factorize(self.sample.column(name))
-        count = len(values.values)
+    def _with_values(self, plan: Plan, values: Factor) -> Plan:
+        name, count = plan.name, len(values.values)
+        if plan.undecided and count > _MANY_VALUES:
+            return Plan(name)
         require_few_levels(name, count, self.sample.name)
         # Grouping a large population by an identifier would take minutes, so look first.
         mostly_distinct = count > max(FEW_VALUES, self.sample.frame.height / 2)
         if self.census and mostly_distinct and self.census.has_many_values(name, MAX_LEVELS):
             require_few_levels(name, MAX_LEVELS + 1, self.census.name)
-        return values
+        return replace(plan, values=values)
 
     def _count(self, plans: Mapping[str, Plan], terms: Sequence[Term]) -> dict[Term, Tally]:
         """One pass over the population, for each category and for the crosses that were asked for."""
@@ -177,6 +182,8 @@ class Aligner:
         require_few_levels(name, len(in_population), "the population")
         if recode := self.recode_of(name):
             require_recoded_levels(name, recode, plan.values.values, in_population)
+        elif not (self.is_categorical(name) or (self.census and self.census.kind == Kind.MARGINS)):
+            require_no_stray_text(name, plan.values.values, in_population)
         return code_category(name, plan.values, in_population, recode)
 
 

@@ -62,6 +62,10 @@ class Cells:
         return ":".join(self.term)
 
     @property
+    def is_full(self) -> bool:
+        return len(self) == math.prod(cross_shape(self.variables))
+
+    @property
     def rows(self) -> Rows:
         """The cells as rows, each weighted by its count."""
         codes = np.unravel_index(self.keys, cross_shape(self.variables)) if self.variables else ()
@@ -73,10 +77,10 @@ class Cells:
 
     def locate(self, rows: Rows) -> Integers:
         """The cell of each row, or -1."""
-        size = math.prod(cross_shape(self.variables))
-        if len(self) == size:
+        if self.is_full:
             return self.keys_of(rows)
-        places = np.zeros(size, dtype=np.int32)  # Pages of zeros cost nothing until they are touched.
+        # Pages of zeros cost nothing until they are touched.
+        places = np.zeros(math.prod(cross_shape(self.variables)), dtype=np.int32)
         places[self.keys] = np.arange(1, len(self) + 1)
         return places.take(self.keys_of(rows)) - 1
 

@@ -7,10 +7,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from evenhand.arrays import Integers
-from evenhand.data.census import Split
+from evenhand.data.census import FEW_VALUES, Split
 from evenhand.data.cuts import band_codes, band_labels
 from evenhand.data.dataset import Dataset
-from evenhand.data.factors import Factor, factorize, narrow
+from evenhand.data.factors import Factor, factorize, translate
 from evenhand.data.levels import Level, level_of, levels_of, match_key, match_levels, sort_key
 from evenhand.data.variables import Category, Quantity, Variable
 from evenhand.errors import DataError, suggest
@@ -35,13 +35,13 @@ class Coding:
     def of_groups(self, groups: Factor) -> Integers:
         """Codes for groups that the population was split into."""
         if self.edges:
-            return narrow([len(self.edges) + 1 if band is None else band for band in groups.values])[groups.codes]
+            return translate(groups.codes, [len(self.edges) + 1 if band is None else band for band in groups.values])
         try:
             codes = [self.codes[level] for level in levels_of(groups.values, self.recode)]
         except KeyError:
             # Only a whole column shows that its NA is a blank, so a part of one may need the whole.
             codes = self._codes_among_all(groups.values)
-        return narrow(codes).take(groups.codes)
+        return translate(groups.codes, codes)
 
     def of_rows(self, rows: Dataset) -> NDArray[Any]:
         name = self.variable.name
@@ -68,7 +68,7 @@ def code_category(
     levels = tuple(sorted({*sample_levels, *matched.values()}, key=sort_key))
     code_of = {level: code for code, level in enumerate(levels)}
     coding = Coding(Category(name, levels), {own: code_of[shared] for own, shared in matched.items()}, recode)
-    return coding, narrow([code_of[level] for level in sample_levels]).take(sample.codes)
+    return coding, translate(sample.codes, [code_of[level] for level in sample_levels])
 
 
 def code_bands(
@@ -87,3 +87,20 @@ def require_recoded_levels(name: str, recode: Mapping[object, object], *sides: S
             raise DataError(
                 f"{name} has no level {old!r} to recode.", suggest(old, filter(None, levels)), variable=name, level=old
             )
+
+
+def require_no_stray_text(name: str, sample: Sequence[object], population: Sequence[object]) -> None:
+    """A few words on one side, among many numbers, more likely spoil a quantity than make it a category."""
+    if len(sample) <= FEW_VALUES:
+        return
+    sides = [{match_key(level): level for level in levels_of(values)} for values in (sample, population)]
+    words = [{key for key in side if isinstance(key, str)} for side in sides]
+    stray = words[0] ^ words[1]
+    if stray and len(words[0] | words[1]) < len(sides[0] | sides[1]) / 10:
+        word = min(stray)
+        raise DataError(
+            f"{name} holds numbers, but the {'sample' if word in words[0] else 'population'} also has "
+            f"{(sides[0] | sides[1])[word]!r}.",
+            f"Correct it, or add --categorical {name} if the numbers are codes.",
+            variable=name,
+        )

@@ -1,6 +1,7 @@
 """A column as small integer codes and the distinct values that they stand for."""
 
 from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from evenhand.arrays import Integers
 
 _PROBE_ROWS = 512
 _SLOTS = 1 << 14
+_CHUNK_ROWS = 1 << 15
 
 
 class Factor(NamedTuple):
@@ -23,9 +25,18 @@ class Factor(NamedTuple):
         return cls(np.array(codes, dtype=np.intp), list(positions))
 
 
-def narrow(codes: Sequence[int]) -> Integers:
-    """Codes in the least type that holds them: passes over many rows are bound by memory."""
-    return np.array(codes, dtype=np.min_scalar_type(max(codes, default=0)))
+def chunks(length: int) -> list[slice]:
+    """Stretches of rows whose temporary arrays stay in the processor's cache."""
+    return [slice(start, start + _CHUNK_ROWS) for start in range(0, length, _CHUNK_ROWS)]
+
+
+def translate(codes: Integers, new_codes: Sequence[int]) -> Integers:
+    """Replace each code by its new one, in the least type that holds them: long passes are bound by memory."""
+    table = np.array(new_codes, dtype=np.min_scalar_type(max(new_codes, default=0)))
+    translated = np.empty(len(codes), table.dtype)
+    for rows in chunks(len(codes)):
+        translated[rows] = table.take(codes[rows])
+    return translated
 
 
 def factorize(column: pl.Series) -> Factor:
@@ -39,14 +50,29 @@ def factorize(column: pl.Series) -> Factor:
     first_rows *= stride
     table = np.zeros(_SLOTS, dtype=np.intp)
     table[common & (_SLOTS - 1)] = np.arange(len(common))
-    codes = table.take(hashes & (_SLOTS - 1))
-    missed = np.flatnonzero(common.take(codes) != hashes)
-    if len(missed):
+    codes: Integers = np.empty(len(hashes), dtype=np.uint16)
+    wrong = np.empty(len(hashes), dtype=bool)
+    for rows in chunks(len(hashes)):
+        codes[rows] = guess = table.take(hashes[rows] & (_SLOTS - 1))
+        wrong[rows] = common.take(guess) != hashes[rows]
+    if len(missed := np.flatnonzero(wrong)):
         found, rare_rows, rare_codes = np.unique(hashes[missed], return_index=True, return_inverse=True)
         # A common value that lost its slot to another keeps the code that it has.
         places = np.searchsorted(common, found).clip(max=len(common) - 1)
         new = common[places] != found
         places[new] = len(common) + np.arange(new.sum())
+        codes = codes.astype(np.intp)
         codes[missed] = places[rare_codes]
         first_rows = np.concatenate([first_rows, missed[rare_rows[new]]])
-    return Factor(codes, column.gather(first_rows).to_list())
+    # Taking a few values one by one is quicker than starting a polars query.
+    few = len(first_rows) < 50
+    return Factor(
+        codes, [column.item(row) for row in first_rows.tolist()] if few else column.gather(first_rows).to_list()
+    )
+
+
+def factorize_all(columns: Sequence[pl.Series]) -> list[Factor]:
+    if len(columns) < 2 or len(columns[0]) < 4 * _CHUNK_ROWS:
+        return list(map(factorize, columns))
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        return list(pool.map(factorize, columns))

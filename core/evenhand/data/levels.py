@@ -103,3 +103,7 @@ def require_few_levels(variable: str, count: int, where: str) -> None:
             "Leave it out, or group its values.",
             variable=variable,
         )
+
+
+def is_total(label: Level) -> bool:
+    return label is not None and label.casefold().rstrip(":") in ("total", "totals", "grand total", "sum")

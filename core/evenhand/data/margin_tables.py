@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from evenhand.data.levels import Level, show
-from evenhand.data.margins import SIZE_UNITS, Entry, is_total
+from evenhand.data.levels import Level, is_total, match_key, show
+from evenhand.data.margins import SIZE_UNITS, Entry
 from evenhand.data.variables import Term
 from evenhand.errors import DataError, collect, listing
 
@@ -80,7 +80,8 @@ def _table(entries: Sequence[Entry], source: str) -> MarginTable:
 
 def _without_total_row(table: MarginTable) -> MarginTable:
     for levels, value in table.cells.items():
-        if is_total(levels[0]) and len(table.cells) > 2 and abs(table.total - 2 * value) <= table.slack:
+        named_so = is_total(levels[0]) or match_key(levels[0]) == "all"
+        if named_so and len(table.cells) > 2 and abs(table.total - 2 * value) <= table.slack:
             cells = {other: size for other, size in table.cells.items() if other != levels}
             return MarginTable(table.term, table.unit, cells, table.step)
     return table

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from evenhand.data.dataset import Dataset, matching_name
-from evenhand.data.levels import Level, level_of
+from evenhand.data.levels import Level, is_total, level_of
 from evenhand.data.variables import Term, split_cross
 from evenhand.errors import DataError, UsageError, listing, suggest
 
@@ -92,10 +92,6 @@ def entries_of_table(table: Dataset) -> Iterator[Entry]:
         term = tuple(split_cross(variable))
         levels = (None,) * len(term) if level_of(level) is None else _split_level(term, level)
         yield Entry(term, levels, unit, values[unit][row])
-
-
-def is_total(label: Level) -> bool:
-    return label is not None and label.casefold().rstrip(":") in ("total", "totals", "grand total", "sum", "all")
 
 
 def _values(table: Dataset, unit: str) -> list[float]:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenhand.data.alignment import Aligner
+from evenhand.data.dataset import Dataset
 from evenhand.data.design import read_design
+from evenhand.data.levels import is_total, level_of
 from evenhand.data.link import Link
 from evenhand.data.population import Need
 from evenhand.data.problem import Note, Problem
@@ -20,6 +22,7 @@ def pose(aligner: Aligner, sample: Sample, terms: Sequence[Term], need: Need, no
     count = table.frame.height
     if not count:
         raise DataError(f"There are no rows in {table.name}.")
+    _require_no_total_row(table)
     described = (sample.base_weight, sample.strata, sample.cluster, sample.fpc, sample.id, sample.link)
     collect(table.column, filter(None, described))
     base = table.weights(sample.base_weight) if sample.base_weight else np.ones(count)
@@ -52,3 +55,9 @@ def pose(aligner: Aligner, sample: Sample, terms: Sequence[Term], need: Need, no
     if population:
         problem, _ = drop_unmatched(problem, population.cells([(name,) for name in problem.categories()]), note)
     return problem
+
+
+def _require_no_total_row(table: Dataset) -> None:
+    first = table.frame.to_series()
+    if table.text_format and is_total(level_of(first[-1])) and len(first) > 1 == (first == first[-1]).sum():
+        raise DataError(f"The last row of {table.name} is a total, not a respondent.", "Remove it.")

@@ -1,12 +1,9 @@
 """A sample and a population in one set of codes: everything that a method is given."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from evenhand.arrays import Flags, Floats, Integers
-from evenhand.data.cells import Cells
 from evenhand.data.design import Design
 from evenhand.data.population import AlignedPopulation
 from evenhand.data.variables import Category, Quantity, Rows, Term, Variable
@@ -31,7 +28,6 @@ class Problem:
     known_population: AlignedPopulation | None
     has_base_weights: bool = False
     linked: bool = False
-    _occupancy: dict[Term, Integers] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def population(self) -> AlignedPopulation:
@@ -52,12 +48,6 @@ class Problem:
 
     def quantities(self, names: Sequence[str] | None = None) -> Term:
         return self._of_type(Quantity, names)
-
-    def respondents(self, cells: Cells) -> Integers:
-        """How many respondents each cell of the full cross has, up to the last that has any."""
-        if cells.term not in self._occupancy:
-            self._occupancy[cells.term] = np.bincount(cells.keys_of(self.sample))
-        return self._occupancy[cells.term]
 
     def take(self, rows: Flags) -> "Problem":
         """The same problem with fewer respondents, who must stand for the same total."""

@@ -9,16 +9,25 @@ from evenhand.data.cells import Cells
 from evenhand.data.problem import Note, Problem
 from evenhand.errors import DataError, Fault, counted, listing
 
+_PROBE_ROWS = 5_000
+
 
 def unmatched_keys(problem: Problem, cells: Cells) -> Integers:
     """Cells with respondents and no population."""
-    return np.setdiff1d(np.flatnonzero(problem.respondents(cells)), cells.keys, assume_unique=True)
+    if cells.is_full:
+        return cells.keys[:0]
+    return np.unique(cells.keys_of(problem.sample)[cells.locate(problem.sample) < 0])
 
 
 def unsampled_cells(problem: Problem, cells: Cells) -> Flags:
     """Which of the population's cells have no respondent."""
-    respondents = problem.respondents(cells)
-    return np.asarray((cells.keys >= len(respondents)) | (respondents.take(cells.keys, mode="clip") == 0))
+    keys = cells.keys_of(problem.sample)
+    # In a large sample a few of the rows usually show that there is none.
+    for some in (keys[:: 1 + len(keys) // _PROBE_ROWS], keys):
+        empty = np.bincount(some, minlength=int(cells.keys[-1]) + 1)[cells.keys] == 0
+        if not empty.any():
+            break
+    return np.asarray(empty)
 
 
 def unmatched_rows(problem: Problem, tables: Sequence[Cells]) -> Flags:
@@ -73,7 +82,8 @@ def describe_unmatched(problem: Problem, tables: Sequence[Cells]) -> str:
     found = []
     for cells in tables:
         if len(keys := unmatched_keys(problem, cells)):
-            named = [f"{cells.label(key)} ({problem.respondents(cells)[key]:,})" for key in keys[:8]]
+            respondents = np.bincount(cells.keys_of(problem.sample))
+            named = [f"{cells.label(key)} ({respondents[key]:,})" for key in keys[:8]]
             found.append(f"{cells.name} {_first(named, keys)}")
     return "; ".join(found)
 

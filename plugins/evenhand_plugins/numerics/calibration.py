@@ -59,7 +59,7 @@ class Calibration:
                 if best.error <= TOLERANCE or idle > _MAX_IDLE_STEPS:
                     break
                 on_step()
-                gram = gram or self.design.gram(self.base * distance.slopes(point.ratios, min(point.error, 1) / 100))
+                gram = gram or self._curvature(point, distance)
                 step = gram.solve(point.gap)
                 if idle and any(self._proves_impossible(way, distance) for way in (step, point.coefficients)):
                     break
@@ -89,6 +89,10 @@ class Calibration:
         gap = self.targets - self.design.totals(weights)
         error = float(np.abs(gap / self._scale).max())
         return Point(coefficients, ratios, weights, gap, math.inf if math.isnan(error) else error)
+
+    def _curvature(self, point: Point, distance: Distance) -> Gram:
+        slopes = distance.slopes(point.ratios, floor=min(point.error, 1) / 100)
+        return self.design.gram(point.weights if slopes is point.ratios else self.base * slopes)
 
     def _line_search(self, start: Point, step: Floats, distance: Distance, best_error: float) -> Point:
         """Halve the step until it stops short of the dual's maximum along it, or sets a clear record."""

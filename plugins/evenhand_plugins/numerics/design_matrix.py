@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.plugin import Floats, Integers
+from evenhand.plugin import Floats, Integers, chunks
 
 _MAX_BLOCK_CELLS = 512  # A pair of blocks then has a table that stays in the processor's cache.
 _RIDGE = 1e-11  # Margins share their total, so X'WX is always singular.
@@ -108,14 +108,14 @@ class DesignMatrix:
     def gram(self, weights: Floats) -> Gram:
         first = self.blocks[0]
         lead = first.columns if first.members is None else first.columns[:0]
-        rest = np.setdiff1d(np.arange(self.width), lead)
+        rest = np.delete(np.arange(self.width), lead)
         # Rows of the matrix are all of X's columns; its columns leave out the leading factor.
         matrix, place = np.zeros((self.width, len(rest))), np.searchsorted(rest, np.arange(self.width))
 
         def put(rows: Integers, columns: Integers, part: Floats) -> None:
-            matrix[np.ix_(rows, place[columns])] = part
+            matrix[rows[:, None], place[columns]] = part
             if rows is not lead:
-                matrix[np.ix_(columns, place[rows])] = part.T
+                matrix[columns[:, None], place[rows]] = part.T
 
         tables: dict[int, Floats] = {}
         for (one, other), keys in self._pair_keys.items():
@@ -149,10 +149,12 @@ class DesignMatrix:
         return coefficients[self.levels :] @ self.dense if len(self.dense) else None
 
     def _combine(self, operation: np.ufunc, tables: Sequence[Floats], result: Floats | None) -> Floats:
-        for block, table in zip(self.blocks, tables, strict=True):
-            part = table.take(block.keys)
-            result = part if result is None else operation(result, part, out=result)
-        assert result is not None
+        parts = list(zip(self.blocks, tables, strict=True))
+        if result is None:
+            result = tables[0].take(parts.pop(0)[0].keys)
+        for rows in chunks(len(result)):
+            for block, table in parts:
+                operation(result[rows], table.take(block.keys[rows]), out=result[rows])
         return result
 
 
