@@ -26,6 +26,8 @@ class DuckDBConnector:
         if isinstance(location, duckdb.DuckDBPyConnection):
             return _database_table(source, DuckDBExecutor(name, lambda sql: contextlib.nullcontext(location.sql(sql))))
         if isinstance(location, duckdb.DuckDBPyRelation):
+            if source.table or source.query:
+                raise UsageError(f"Only a database has tables and queries, and {name} is a relation.")
             view = "evenhand_relation"
             executor = DuckDBExecutor(name, lambda sql: contextlib.nullcontext(location.query(view, sql)))
             return _sql_table(Source(location, view, where=source.where), executor, name)
@@ -37,6 +39,8 @@ class DuckDBConnector:
 
 def _is_duckdb_file(path: Path) -> bool:
     try:
+        if not path.is_file():
+            return False
         with path.open("rb") as file:
             return file.read(12)[8:] == b"DUCK"
     except OSError:

@@ -68,6 +68,8 @@ def _parquet_pattern(path: Path) -> str | None:
         return str(Path(glob.escape(str(path)), "**", "*.parquet"))
     if not path.exists() and glob.escape(str(path)) != str(path):
         return str(path)
+    if path.exists() and not path.is_file():
+        raise DataError(f"{path} is a pipe or a device, and must be read more than once.", "Save it to a file.")
     with path.open("rb") as file:
         return glob.escape(str(path)) if file.read(4) == b"PAR1" else None
 

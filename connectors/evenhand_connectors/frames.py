@@ -78,7 +78,14 @@ def _to_polars(data: Any) -> pl.DataFrame | None:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data.collect() if isinstance(data, pl.LazyFrame) else data.clone()
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-        return pl.from_pandas(data)
+        frame = pl.from_pandas(data)
+        # An Enum keeps the declared order of the levels, which decides a regression's reference.
+        declared = {
+            str(name): pl.Enum(list(dtype.categories))
+            for name, dtype in data.dtypes.items()
+            if frame.schema[str(name)] == pl.Categorical
+        }
+        return frame.cast(declared) if declared else frame  # type: ignore[arg-type]
     if isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
         return pl.DataFrame(data)
     return None

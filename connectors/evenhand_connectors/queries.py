@@ -41,7 +41,9 @@ def relation(base: exp.Expr, where: str | None, dialect: str, text_format: TextF
 def _compare_as_numbers(condition: exp.Expr, decimal: DecimalMark) -> None:
     """In a file without types, `age >= 18` must not compare text. Text that is no number fails the cast."""
     for column in [column for column in condition.find_all(exp.Column) if _is_used_as_number(column)]:
-        column.replace(_parsed(column.copy(), decimal).when(_is_blank(column.copy()).not_(), _double(column.copy())))
+        column.replace(
+            _parsed(column.copy(), decimal).when(_folded(column).isin(*MISSING).not_(), _double(column.copy()))
+        )
 
 
 def _is_used_as_number(column: exp.Column) -> bool:
@@ -112,8 +114,8 @@ def quantiles(source: exp.Expr, number: Number, shares: Sequence[float], weight:
         values.subquery("distinct_values")
     )
     # The margin keeps a share that is met exactly from being missed by rounding.
-    edges = [f"MIN(CASE WHEN below >= {share - 1e-12!r} THEN x END) AS q{index}" for index, share in enumerate(shares)]
-    return exp.select(*edges).from_(below.subquery("shares"))
+    edges = ["MAX(x)" if share == 1 else f"MIN(CASE WHEN below >= {share - 1e-12!r} THEN x END)" for share in shares]
+    return exp.select(*(f"{edge} AS q{index}" for index, edge in enumerate(edges))).from_(below.subquery("shares"))
 
 
 def _column(name: str) -> exp.Column:
@@ -126,13 +128,22 @@ def _double(value: exp.Expr) -> exp.Expr:
 
 def _number(number: Number) -> exp.Expr:
     column = _column(number.column)
-    if number.decimal is None:
-        return exp.Nullif(this=_double(column), expression=_double(exp.Literal.string("NaN")))
-    return _parsed(column, number.decimal)
+    value: exp.Expr = exp.Nullif(this=_double(column), expression=_double(exp.Literal.string("NaN")))
+    if number.decimal is not None:
+        value = _parsed(column, number.decimal)
+    rules = [
+        exp.If(
+            this=(_folded(column) if isinstance(old, str) else value).eq(exp.convert(old)),
+            true=_double(exp.convert(new)),
+        )
+        for old, new in number.recode
+    ]
+    return exp.Case(ifs=rules, default=value) if rules else value
 
 
-def _is_blank(column: exp.Expr) -> exp.Expr:
-    return exp.Lower(this=exp.Trim(this=exp.cast(column, exp.DataType.Type.TEXT))).isin(*MISSING)
+def _folded(column: exp.Expr) -> exp.Expr:
+    text = exp.Coalesce(this=exp.cast(column, exp.DataType.Type.TEXT), expressions=[exp.convert("")])
+    return exp.Lower(this=exp.Trim(this=text))
 
 
 def _parsed(column: exp.Expr, decimal: DecimalMark) -> exp.Case:
@@ -155,7 +166,9 @@ def _key(key: Key) -> exp.Expr:
     band = _band(number, key.edges, 0)
     if key.number.decimal is None:
         return exp.case().when(number.is_(exp.null()).not_(), band)
-    return exp.case().when(number.is_(exp.null()).not_(), band).when(_is_blank(column).not_(), exp.convert(-1))
+    blanked = [old for old, _ in key.number.recode if isinstance(old, str)]
+    stray = _parsed(column, key.number.decimal).is_(exp.null()).and_(_folded(column).isin(*MISSING, *blanked).not_())
+    return exp.case().when(number.is_(exp.null()).not_(), band).when(stray, exp.convert(-1))
 
 
 def _band(number: exp.Expr, edges: Sequence[float], first: int) -> exp.Expr:

@@ -106,7 +106,7 @@ class Engine:
         if not isinstance(population, Margins):
             table = population if isinstance(population, Population) else Population(population)
             source = Source(table.source, table.table, table.query, settings.population_where, "population")
-            return TableCensus(open_table(self.registry, source), table)
+            return TableCensus(open_table(self.registry, source), table, settings)
         if isinstance(population.source, Mapping):
             entries = entries_of_dict(population.source, population.unit)
             return MarginsCensus(entries, "the margins", settings.population_size)

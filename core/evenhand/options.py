@@ -37,7 +37,7 @@ class Option:
             if self.limits and converted is not None:
                 limited: Any = Annotated[type(converted), msgspec.Meta(**self.limits)]
                 msgspec.convert(converted, limited)
-        except msgspec.ValidationError as error:
+        except (msgspec.ValidationError, TypeError) as error:
             way_out = suggest(str(value), self.choices) if self.choices else f"{error}."
             raise UsageError(f"The option {self.name} cannot be {value!r}.", way_out) from None
         return converted

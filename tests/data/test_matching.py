@@ -131,8 +131,46 @@ def test_cuts_are_left_closed_and_quantiles_are_the_populations():
 def test_bands_in_margins_are_recognised_by_where_they_start():
     margins, sample = eh.Margins({"age": {"18-29": 20, "30-44": 30, "45+": 50}}), {"age": [29, 30, 44, 45]}
     assert_allclose(eh.adjust(sample, margins, cut={"age": [30, 45]}).weights, [0.8, 0.6, 0.6, 2])
-    with pytest.raises(eh.DataError, match="where the margins' bands start"):
+    with pytest.raises(eh.DataError, match="--cut age=30,45"):
         eh.adjust(sample, margins, cut={"age": [30, 44]})
+    with pytest.raises(eh.DataError, match="--cut age=30,45"):
+        eh.adjust(sample, margins)
+
+
+@pytest.mark.parametrize("labels", [("2 or less", "more than 2"), ("<=2", ">2"), ("(0,2]", "(2,9]"), ("1-2", "over 3")])
+def test_a_label_that_excludes_its_number_starts_at_the_next(labels):
+    sample, margins = {"size": [1, 2, 2, 3]}, eh.Margins({"size": dict(zip(labels, (0.6, 0.4), strict=True))})
+    assert_allclose(eh.adjust(sample, margins, cut={"size": [3]}).weights, [0.8, 0.8, 0.8, 1.6])
+    with pytest.raises(eh.DataError, match="--cut size=3"):
+        eh.adjust(sample, margins, cut={"size": [2]})
+
+
+@pytest.mark.parametrize(
+    ("population", "shared"),
+    [
+        (eh.Margins({"age": {"40-54": 50, "55-69": 50}}), {}),
+        ({"age": range(100)}, {"population_where": "age BETWEEN 40 AND 69"}),
+    ],
+)
+def test_respondents_beyond_the_populations_limits_are_unmatched(population, shared):
+    job = {"sample": {"age": [39, 40, 69, 70]}, "population": population, "on": "age", "cut": {"age": [55]}, **shared}
+    with pytest.raises(eh.DataError, match="2 respondents whose age is beyond"):
+        eh.adjust(**job)
+    assert_allclose(eh.adjust(**job, unmatched="drop").weights, [0, 1, 1, 0])
+
+
+def test_a_recoded_quantity_stays_a_quantity(tmp_path):
+    (path := tmp_path / "population.csv").write_text("age\n" + "\n".join([*map(str, range(20, 85)), "85+"]))
+    job = {"sample": {"age": [*range(20, 80), 999]}, "population": path, "on": "age", "unmatched": "drop"}
+    job["recode"] = {"age": {999: None, "85+": 85}}
+    fit = eh.adjust(**job, method="calibrate")
+    assert (fit.weights[-1], fit.estimate("age")["estimate"][0]) == (0, pytest.approx(52.5))
+    assert eh.adjust(**job, cut={"age": [75]}, scale="population").weights[-2] == pytest.approx(11 / 5)
+
+
+def test_cells_are_not_mistaken_for_units(volunteers, population):
+    with pytest.raises(eh.DataError, match="--population-count n"):
+        eh.adjust(volunteers, eh.count(population, "sex,health", cells=True), "sex")
 
 
 def test_linked_keys_must_be_in_the_frame(volunteers, population):
@@ -143,7 +181,7 @@ def test_linked_keys_must_be_in_the_frame(volunteers, population):
 @given(st.integers(1, 40_000), st.integers(0, 100))
 def test_factorising_loses_nothing(distinct, seed):
     column = pl.Series(np.random.default_rng(seed).integers(0, distinct, 20_000)).cast(pl.String).scatter(7, None)
-    codes, values = factorize(column)
+    codes, values, _ = factorize(column)
     assert len(values) == column.n_unique()
     assert pl.Series(values).gather(codes).equals(column)
 

@@ -95,3 +95,20 @@ def test_intervals_against_a_reference_survey_are_refused(volunteers, population
     assert fit.weights.mean() == pytest.approx(1)
     with pytest.raises(eh.UsageError, match="its own error"):
         fit.estimate("bmi")
+
+
+def test_the_error_of_a_held_share_is_counted():
+    random = np.random.default_rng(2)
+    margins, tables = eh.Margins({"g": {"a": 0.3, "b": 0.7}, "h": {"u": 0.6, "v": 0.4}}), []
+    for _ in range(400):
+        g = random.choice(["a", "b", "DK"], 500, p=[0.5, 0.4, 0.1])
+        sample = {"g": g, "h": random.choice(["u", "v"], 500), "y": random.random(500) < np.where(g == "DK", 0.8, 0.05)}
+        tables.append(eh.adjust(sample, margins, unmatched="keep").estimate("y"))
+    results = pl.concat(tables)
+    assert results["se"].mean() == pytest.approx(results["estimate"].std(), rel=0.1)
+
+
+def test_counts_smaller_than_the_sample_give_no_totals(volunteers):
+    fit = eh.adjust(volunteers, eh.Margins({"sex": {"Female": 2.187, "Male": 2.154}}))
+    with pytest.raises(eh.DataError, match="--population-size"):
+        fit.estimate("diabetes", stat="total")

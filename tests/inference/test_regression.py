@@ -58,9 +58,18 @@ def test_formulas_run_no_code(fit, term, tmp_path, monkeypatch):
         ("bmi ~ age", "binomial", "0 or 1"),
         ("race ~ age", "gaussian", "two levels"),
         ("bmi ~ log(diabetes)", "gaussian", "infinite"),
+        ("bmi ~ age + age^2", "gaussian", "Write I"),
         ("age", "gaussian", "y ~ x"),
     ],
 )
 def test_a_model_that_cannot_be_fitted_names_the_cause(fit, formula, family, cause):
     with pytest.raises(eh.EvenhandError, match=cause):
         fit.regress(formula, family)
+
+
+def test_declared_order_decides_the_level_that_is_modelled():
+    import pandas as pd
+
+    sample = pd.DataFrame({"d": pd.Categorical(["case", "control", "control"], ["control", "case"])})
+    row = eh.adjust(sample, method="none").regress("d ~ 1", "binomial").row(0, named=True)
+    assert (row["outcome"], row["estimate"]) == ("d[case]", pytest.approx(np.log(1 / 2)))

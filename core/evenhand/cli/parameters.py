@@ -1,5 +1,6 @@
 """Options that several commands share, and their translation into the engine's arguments."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -37,10 +38,14 @@ def names(_context: click.Context, _parameter: click.Parameter, lists: Sequence[
 
 
 def pairs(_context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str] | None:
+    found = {}
     for text in texts:
-        if "=" not in text:
+        # The = of a level such as <=50K does not part the two sides.
+        sides = [side.replace("\\=", "=").strip() for side in re.split(r"(?<![<>\\])=", text, maxsplit=1)]
+        if len(sides) < 2:
             raise click.BadParameter(f"{text!r} is not of the form {parameter.metavar}.")
-    return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in texts)} or None
+        found[sides[0]] = sides[1]
+    return found or None
 
 
 def recodes(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, Any] | None:

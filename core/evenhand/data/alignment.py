@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.arrays import Integers
+from evenhand.arrays import Floats, Integers
 from evenhand.data.cells import MAX_CELLS
 from evenhand.data.census import FEW_VALUES, Census, Kind, Split, Tally
 from evenhand.data.coding import Coding, code_bands, code_category, require_no_stray_text, require_recoded_levels
@@ -50,10 +50,10 @@ class Aligner:
         self._numeric = self._by_column(dict.fromkeys(split_names(settings.numeric), True))
         self._cuts = self._by_column({name: parse_cut(name, cut) for name, cut in settings.cut.items()})
         self._recodes = self._by_column(settings.recode)
-        for name in (self._categorical | self._recodes).keys() & (self._numeric | self._cuts).keys():
+        for name in self._categorical.keys() & (self._numeric | self._cuts).keys():
             raise UsageError(
                 f"{name} is to be read both as codes and as a quantity.",
-                "Give it --categorical or --recode, or else --numeric or --cut.",
+                "Give it --categorical, or else --numeric or --cut.",
                 variable=name,
             )
 
@@ -90,7 +90,7 @@ class Aligner:
     def sample_category(self, name: str) -> tuple[Category, Integers]:
         """A column of the sample as a category, cut or recoded as the user asked."""
         if edges := self.edges_of(name):
-            coding, codes = code_bands(name, self.sample, edges, population_has_blanks=False)
+            coding, codes = code_bands(name, self.numbers(name), edges, population_has_blanks=False)
         else:
             values = factorize(self.sample.column(name))
             require_few_levels(name, len(values.values), self.sample.name)
@@ -102,6 +102,9 @@ class Aligner:
         """Recodes of variables that are not adjusted on can only mean the sample."""
         for name in self._recodes.keys() - {self._column(name) for term in terms for name in term}:
             require_recoded_levels(name, self._recodes[name], factorize(self.sample.column(name)).values)
+
+    def numbers(self, name: str) -> Floats:
+        return self.sample.recoded(name, self.recode_of(name)).numbers(name)
 
     def recode_of(self, name: str) -> Mapping[object, object] | None:
         return self._recodes.get(self._column(name))
@@ -144,17 +147,17 @@ class Aligner:
         nature = self.census.nature(name) if self.census else "number"
         if self.is_numeric(name) or nature == "quantity":
             return Plan(name)
-        coded = nature == "category" or self.is_categorical(name) or self.recode_of(name)
-        if coded or not self.sample.holds_numbers(name):
+        sample = self.sample.recoded(name, self.recode_of(name))
+        if nature == "category" or self.is_categorical(name) or not sample.holds_numbers(name):
             return Plan(name, by_value=True)
-        if self.sample.column(name).head(200).n_unique() > _MANY_VALUES:
+        if sample.column(name).head(200).n_unique() > _MANY_VALUES:
             return Plan(name)
         few = not (self.census and self.census.has_many_values(name, _MANY_VALUES))
         return Plan(name, by_value=few, undecided=few)
 
     def _with_values(self, plan: Plan, values: Factor) -> Plan:
         name, count = plan.name, len(values.values)
-        if plan.undecided and count > _MANY_VALUES:
+        if plan.undecided and count > _MANY_VALUES + len(self.recode_of(name) or ()):
             return Plan(name)
         require_few_levels(name, count, self.sample.name)
         # Grouping a large population by an identifier would take minutes, so look first.
@@ -175,12 +178,16 @@ class Aligner:
     def _code(self, plan: Plan, tally: Tally | None) -> tuple[Coding, NDArray[Any]]:
         name = plan.name
         in_population = tally.keys[0].values if tally else []
+        recode = self.recode_of(name)
         if plan.edges:
-            return code_bands(name, self.sample, plan.edges, None in in_population)
-        if plan.values is None or (plan.undecided and _distinct(plan.values.values, in_population) > FEW_VALUES):
-            return Coding(Quantity(name)), self.sample.numbers(name)
+            coding, codes = code_bands(name, self.numbers(name), plan.edges, None in in_population)
+            return replace(coding, recode=recode), codes
+        if plan.values is None or (
+            plan.undecided and _distinct(recode, plan.values.values, in_population) > FEW_VALUES
+        ):
+            return Coding(Quantity(name), recode=recode), self.numbers(name)
         require_few_levels(name, len(in_population), "the population")
-        if recode := self.recode_of(name):
+        if recode:
             require_recoded_levels(name, recode, plan.values.values, in_population)
         elif not (self.is_categorical(name) or (self.census and self.census.kind == Kind.MARGINS)):
             require_no_stray_text(name, plan.values.values, in_population)
@@ -205,5 +212,5 @@ def _is_small_cross(plans: Sequence[Plan]) -> bool:
     return bool(np.prod(sizes, dtype=np.float64) <= MAX_CELLS)
 
 
-def _distinct(*sides: Sequence[object]) -> int:
-    return len({match_key(level) for values in sides for level in levels_of(values)} - {None})
+def _distinct(recode: Mapping[object, object] | None, *sides: Sequence[object]) -> int:
+    return len({match_key(level) for values in sides for level in levels_of(values, recode)} - {None})

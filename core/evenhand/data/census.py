@@ -55,7 +55,10 @@ class Census(Protocol):
     def has_many_values(self, name: str, most: int) -> bool:
         """True where a quick look finds more than `most` distinct values."""
 
-    def has_scale(self, total: float, respondents: int) -> bool:
+    def limits(self, name: str) -> tuple[float, float]:
+        """The least and greatest value of a quantity, where the population is defined to stop at them."""
+
+    def has_scale(self, total: float) -> bool:
         """Whether counts that add up to `total` are numbers of units, rather than shares."""
 
     def tally(self, groupings: Sequence[Sequence[Split]], products: Sequence[Term] = ()) -> list[Tally]: ...

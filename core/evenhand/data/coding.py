@@ -6,13 +6,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from evenhand.arrays import Integers
+from evenhand.arrays import Floats, Integers
 from evenhand.data.census import FEW_VALUES, Split
 from evenhand.data.cuts import band_codes, band_labels
 from evenhand.data.dataset import Dataset
 from evenhand.data.factors import Factor, factorize, translate
 from evenhand.data.levels import Level, level_of, levels_of, match_key, match_levels, sort_key
-from evenhand.data.variables import Category, Quantity, Variable
+from evenhand.data.variables import Category, Variable
 from evenhand.errors import DataError, suggest
 
 
@@ -45,11 +45,10 @@ class Coding:
 
     def of_rows(self, rows: Dataset) -> NDArray[Any]:
         name = self.variable.name
-        if isinstance(self.variable, Quantity):
-            return rows.numbers(name)
-        return (
-            band_codes(rows.numbers(name), self.edges) if self.edges else self.of_groups(factorize(rows.column(name)))
-        )
+        if isinstance(self.variable, Category) and not self.edges:
+            return self.of_groups(factorize(rows.column(name)))
+        values = rows.recoded(name, self.recode).numbers(name)
+        return band_codes(values, self.edges) if self.edges else values
 
     def _codes_among_all(self, values: Sequence[object]) -> list[int]:
         levels = levels_of([*values, *self.codes], self.recode)[: len(values)]
@@ -65,16 +64,18 @@ def code_category(
     """Match the levels of both sides. Returns the coding and the sample's codes."""
     sample_levels = levels_of(sample.values, recode)
     matched = match_levels(name, sample_levels, levels_of(population, recode))
-    levels = tuple(sorted({*sample_levels, *matched.values()}, key=sort_key))
+    declared = {level: place for place, level in enumerate(levels_of(sample.declared_order, recode))}
+    present = {*sample_levels, *matched.values()}
+    levels = tuple(sorted(present, key=lambda level: (declared.get(level, len(declared)), sort_key(level))))
     code_of = {level: code for code, level in enumerate(levels)}
     coding = Coding(Category(name, levels), {own: code_of[shared] for own, shared in matched.items()}, recode)
     return coding, translate(sample.codes, [code_of[level] for level in sample_levels])
 
 
 def code_bands(
-    name: str, sample: Dataset, edges: tuple[float, ...], population_has_blanks: bool
+    name: str, values: Floats, edges: tuple[float, ...], population_has_blanks: bool
 ) -> tuple[Coding, Integers]:
-    codes = band_codes(sample.numbers(name), edges)
+    codes = band_codes(values, edges)
     has_blanks = population_has_blanks or bool((codes > len(edges)).any())
     return Coding(Category(name, (*band_labels(edges), *[None] * has_blanks), edges)), codes
 

@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,21 +45,49 @@ def band_codes(values: Floats, edges: Sequence[float]) -> Integers:
     return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values, side="right"))
 
 
+class Span(NamedTuple):
+    """The numbers in a band's label, infinite where it is open. "over 50" and "under 50" exclude their 50."""
+
+    low: float
+    high: float
+    excludes_low: bool = False
+    excludes_high: bool = False
+
+
+def read_span(label: str) -> Span | None:
+    text = re.sub(r"(?<=[0-9]),(?=[0-9]{3}\b)", "", label.casefold())
+    numbers = [float(number) for number in re.findall(r"(?:(?<![\w.] )(?<![\w.])-)?[0-9]+(?:\.[0-9]+)?", text)]
+    strictly_under = bool(re.search(r"(<(?!=)|under|below|less than|younger than)[^0-9]*[0-9]|\)$", text))
+    strictly_over = bool(re.match(r"\(|(>(?!=)|over|above|(more|greater|older) than)", text))
+    if len(numbers) != 1:
+        return Span(numbers[0], numbers[1], strictly_over, strictly_under) if numbers else None
+    if re.search(r"[<\u2264]|under|below|less|fewer|younger|up to", text):
+        return Span(-math.inf, numbers[0], excludes_high=strictly_under)
+    is_open = re.search(r"[>\u2265+]|over|above|more|greater|older|plus|up", text)
+    return Span(numbers[0], math.inf if is_open else numbers[0], strictly_over)
+
+
+def outer_limits(labels: Sequence[Level]) -> tuple[float, float]:
+    """From the least value that these bands take in, to just past the greatest: `55-69` takes in 69.5."""
+    spans = [span for label in labels if label and (span := read_span(label))]
+    return min(span.low for span in spans), max(span.high + (not span.excludes_high) for span in spans)
+
+
 def recognise_bands(variable: str, labels: Sequence[Level], edges: Sequence[float]) -> list[int | None]:
-    """The band that holds each label, such as `18-29`, `<30` or `65+`. Every edge must start a label."""
-    starts = [None if label is None else _start(label) for label in labels]
-    if any(start is not None and math.isnan(start) for start in starts) or not set(edges) <= set(starts):
+    """The band that holds each label, such as `18-29`, `<30` or `65+`. No edge may fall inside a label."""
+    spans = {label: read_span(label) for label in labels if label is not None}
+    taken = {span.high for span in spans.values() if span and not span.excludes_high}
+    # After "50 or under", "over 50" starts at 51. After "45-64", people mean "over 65" to start at 65.
+    starts = {
+        label: span.low + (span.excludes_low and span.low in taken) for label, span in spans.items() if span is not None
+    }
+    if len(starts) < len(spans) or not all(
+        edge in starts.values() or edge >= outer_limits(labels)[1] for edge in edges
+    ):
+        proper = ",".join(f"{start:g}" for start in sorted(starts.values())[1:])
         raise DataError(
-            f"{variable} is cut at {listing(f'{edge:g}' for edge in edges)}, but the margins list {listing(labels)}.",
-            "Cut where the margins' bands start.",
+            f"{variable} is cut at {listing(f'{edge:g}' for edge in edges)}, but the margins list {listing(spans)}.",
+            f"Cut where those bands start: --cut {variable}={proper}." if len(starts) == len(spans) else None,
             variable=variable,
         )
-    return [None if start is None else bisect.bisect_right(edges, start) for start in starts]
-
-
-def _start(label: str) -> float:
-    """The least value that a band's label takes in; NaN where it does not say."""
-    if re.match(r"\s*(<|\u2264|under|below|less|up to)|.*\b(or|and) (under|less|below|younger)", label, re.I):
-        return -math.inf
-    first = re.search(r"(^-)?[0-9]+(\.[0-9]+)?", re.sub(r"(?<=[0-9]),(?=[0-9]{3}\b)", "", label))
-    return float(first[0]) if first else math.nan
+    return [None if label is None else bisect.bisect_right(edges, starts[label]) for label in labels]

@@ -1,12 +1,14 @@
 """Rows in memory, and how their columns are found and read."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats
+from evenhand.data.factors import factorize
+from evenhand.data.levels import levels_of
 from evenhand.data.numbers import LEADING_ZERO, DecimalMark, is_missing, marks_that_read, parse_numbers
 from evenhand.data.tables import Table, TextFormat
 from evenhand.errors import DataError, name_rows, suggest
@@ -57,6 +59,15 @@ class Dataset:
         if column.dtype.is_nested() or column.dtype == pl.Object:
             raise DataError(f"{name} in {self.name} holds {column.dtype}, not single values.", variable=name)
         return column
+
+    def recoded(self, name: str, rules: Mapping[object, object] | None) -> "Dataset":
+        """One column after the user's recodes, as text that may stand for numbers."""
+        if not rules:
+            return self
+        codes, values, _ = factorize(self.column(name))
+        text_format = self.text_format or TextFormat()
+        levels = pl.Series(levels_of(values, rules), dtype=pl.String)
+        return Dataset(levels.gather(codes).to_frame(name), self.name, text_format, self.offset)
 
     def holds_numbers(self, name: str) -> bool:
         """Whether a column is numeric. Text from a typed source, and codes like 04, are not."""

@@ -1,6 +1,6 @@
 """A column as small integer codes and the distinct values that they stand for."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -17,12 +17,7 @@ _CHUNK_ROWS = 1 << 15
 class Factor(NamedTuple):
     codes: Integers
     values: Sequence[Any]
-
-    @classmethod
-    def of(cls, values: Sequence[Hashable]) -> "Factor":
-        positions: dict[Hashable, int] = {}
-        codes = [positions.setdefault(value, len(positions)) for value in values]
-        return cls(np.array(codes, dtype=np.intp), list(positions))
+    declared_order: Sequence[str] = ()
 
 
 def chunks(length: int) -> list[slice]:
@@ -66,9 +61,8 @@ def factorize(column: pl.Series) -> Factor:
         first_rows = np.concatenate([first_rows, missed[rare_rows[new]]])
     # Taking a few values one by one is quicker than starting a polars query.
     few = len(first_rows) < 50
-    return Factor(
-        codes, [column.item(row) for row in first_rows.tolist()] if few else column.gather(first_rows).to_list()
-    )
+    values = [column.item(row) for row in first_rows.tolist()] if few else column.gather(first_rows).to_list()
+    return Factor(codes, values, column.dtype.categories.to_list() if isinstance(column.dtype, pl.Enum) else ())
 
 
 def factorize_all(columns: Sequence[pl.Series]) -> list[Factor]:

@@ -79,6 +79,8 @@ def _table(entries: Sequence[Entry], source: str) -> MarginTable:
 
 
 def _without_total_row(table: MarginTable) -> MarginTable:
+    if abs(table.total - _WHOLE.get(table.unit, 0)) <= table.slack:
+        return table
     for levels, value in table.cells.items():
         named_so = is_total(levels[0]) or match_key(levels[0]) == "all"
         if named_so and len(table.cells) > 2 and abs(table.total - 2 * value) <= table.slack:

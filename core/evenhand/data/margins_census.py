@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.data.census import Kind, Split, Tally
-from evenhand.data.cuts import recognise_bands
+from evenhand.data.cuts import outer_limits, recognise_bands
 from evenhand.data.dataset import Dataset, matching_name, name_key
 from evenhand.data.factors import Factor
 from evenhand.data.levels import Level, match_key
@@ -44,7 +44,12 @@ class MarginsCensus:
     def has_many_values(self, name: str, most: int) -> bool:
         return len(self._levels.get(self._variable(name), ())) > most
 
-    def has_scale(self, total: float, respondents: int) -> bool:
+    def limits(self, name: str) -> tuple[float, float]:
+        labels = list(self._levels.get(self._variable(name), ()))
+        low, past = outer_limits(labels) if labels else (-np.inf, np.inf)
+        return low, float(np.nextafter(past, -np.inf))
+
+    def has_scale(self, total: float) -> bool:
         return self._size is not None
 
     def tally(self, groupings: Sequence[Sequence[Split]], products: Sequence[Term] = ()) -> list[Tally]:

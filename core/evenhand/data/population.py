@@ -39,7 +39,8 @@ class AlignedPopulation:
         self.kind = census.kind
         self.variables = {name: coding.variable for name, coding in codings.items()}
         counted = float(next(iter(tallies.values())).counts.sum())
-        self.size = size or (counted if census.has_scale(counted, respondents) else None)
+        # Counts that add up to less than the sample are shares, percentages or thousands.
+        self.size = size or (counted if counted >= respondents and census.has_scale(counted) else None)
         self._scale = (self.size or 1.0) / counted
         self._cells = {term: self._align(term, tally)[0] for term, tally in tallies.items()}
 

@@ -12,7 +12,7 @@ from evenhand.data.link import Link
 from evenhand.data.population import Need
 from evenhand.data.problem import Note, Problem
 from evenhand.data.sources import Sample
-from evenhand.data.support import drop_unmatched
+from evenhand.data.support import drop_unmatched, within_limits
 from evenhand.data.variables import Rows, Term
 from evenhand.errors import DataError, collect
 
@@ -53,6 +53,9 @@ def pose(aligner: Aligner, sample: Sample, terms: Sequence[Term], need: Need, no
     if not base.all():
         problem = problem.take(base > 0)
     if population:
+        problem = within_limits(
+            problem, {name: aligner.numbers(name) for name, coding in codings.items() if coding.edges}, note
+        )
         problem, _ = drop_unmatched(problem, population.cells([(name,) for name in problem.categories()]), note)
     return problem
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evenhand.arrays import Flags, Floats, Integers
+from evenhand.data.census import Kind
 from evenhand.data.design import Design
 from evenhand.data.population import AlignedPopulation
 from evenhand.data.variables import Category, Quantity, Rows, Term, Variable
@@ -59,11 +60,15 @@ class Problem:
 
     def require_categories(self, method: str) -> None:
         """Stop at an uncut quantity: 1..56 may be ages or state codes, and only the user knows."""
+        if self.quantities() and self.population.kind == Kind.MARGINS:
+            name = self.quantities()[0]
+            message = f"{method} works on categories, and {name} is a quantity."
+            raise DataError(message, "Use -m calibrate, or leave it out of --on.", variable=name)
         faults = [
             Fault(
                 f"{method} works on categories, and {name} is a quantity.",
                 f"Cut it into bands (--cut {name}=q5, or at edges as in --cut {name}=30,45,65), "
-                f"or say that its values are codes (--categorical {name}).",
+                f"or say that its values are codes (--categorical {name}). -m calibrate takes it as it is.",
                 name,
             )
             for name in self.quantities()

@@ -24,6 +24,9 @@ class Sample:
     id: str | None = None
     link: str | None = None
 
+    def __post_init__(self) -> None:
+        _require_names(self)
+
 
 @dataclass(frozen=True, eq=False)
 class Population:
@@ -39,6 +42,7 @@ class Population:
     cluster: str | None = None
 
     def __post_init__(self) -> None:
+        _require_names(self)
         if self.count and self.weight:
             raise UsageError(
                 "A population has a count or a weight, not both.",
@@ -46,3 +50,9 @@ class Population:
             )
         if (self.strata or self.cluster) and not self.weight:
             raise UsageError("Only a reference survey has strata and clusters.", "Add --population-weight.")
+
+
+def _require_names(described: Sample | Population) -> None:
+    for keyword, value in vars(described).items():
+        if keyword != "source" and not isinstance(value, str | None):
+            raise UsageError(f"{keyword} takes one name, not a {type(value).__name__}.", "Make it a column first.")

@@ -1,12 +1,16 @@
 """Where the sample and the population fail to cover each other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from evenhand.arrays import Flags, Integers
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.cells import Cells
+from evenhand.data.census import Kind
+from evenhand.data.cuts import read_span
+from evenhand.data.levels import is_total, match_key
 from evenhand.data.problem import Note, Problem
+from evenhand.data.variables import Term
 from evenhand.errors import DataError, Fault, counted, listing
 
 _PROBE_ROWS = 5_000
@@ -38,21 +42,50 @@ def unmatched_rows(problem: Problem, tables: Sequence[Cells]) -> Flags:
     return rows
 
 
-def drop_unmatched(problem: Problem, tables: Sequence[Cells], note: Note) -> tuple[Problem, Flags]:
-    """The problem without its unmatched respondents if the user asked for that, and which rows are left."""
+def drop_unmatched(problem: Problem, tables: Sequence[Cells], note: Note, filled: Term = ()) -> tuple[Problem, Flags]:
+    """The problem without its unmatched respondents if the user asked for that, and which rows are left.
+
+    A blank in one of the quantities `filled` has no target either.
+    """
     kept = np.ones(len(problem.sample), dtype=bool)
-    if problem.settings.unmatched == "drop":
-        kept = ~unmatched_rows(problem, tables)
+    if problem.settings.unmatched != "drop":
+        return problem, kept
+    kept &= ~unmatched_rows(problem, tables)
+    causes = [describe_unmatched(problem, tables)]
+    for name in filled:
+        kept &= ~(blank := np.isnan(problem.sample[name]))
+        causes.append(f"{name} (blank) ({blank.sum():,})" if blank.any() else "")
     if kept.all():
         return problem, kept
-    note(f"Dropped {counted(int((~kept).sum()), 'respondent')} with no target: {describe_unmatched(problem, tables)}.")
+    note(f"Dropped {counted(int((~kept).sum()), 'respondent')} with no target: {'; '.join(filter(None, causes))}.")
     return problem.take(kept), kept
+
+
+def within_limits(problem: Problem, uncut: Mapping[str, Floats], note: Note) -> Problem:
+    """Respondents beyond where the population stops have no target, though its last band would take them in."""
+    for name in (*uncut, *problem.quantities()):
+        values = uncut[name][problem.positions] if name in uncut else problem.sample[name]
+        low, high = problem.population.census.limits(name)
+        outside = (values < low) | (values > high)
+        if not outside.any() or problem.settings.unmatched == "keep":
+            continue
+        found = (
+            f"{counted(int(outside.sum()), 'respondent')} whose {name} is beyond the population's {low:g} to {high:g}"
+        )
+        if problem.settings.unmatched == "error":
+            way_out = "Give them no weight with --unmatched drop, or count them in with --unmatched keep."
+            raise DataError(f"The sample has {found}.", way_out, variable=name)
+        note(f"Dropped {found}.")
+        problem = problem.take(~outside)
+    return problem
 
 
 def require_support(problem: Problem, tables: Sequence[Cells], *, unsampled: bool = True) -> None:
     """Raise with every mismatch that the user has not said what to do about."""
     faults = []
+    restrict = "" if problem.population.kind == Kind.MARGINS else "--population-where or "
     for cells in tables:
+        _require_no_slip(problem, cells)
         if problem.settings.unmatched == "error" and len(keys := unmatched_keys(problem, cells)):
             faults.append(
                 Fault(
@@ -68,7 +101,7 @@ def require_support(problem: Problem, tables: Sequence[Cells], *, unsampled: boo
             faults.append(
                 Fault(
                     f"Part of {problem.population.name} has no respondents: {describe_unsampled(cells, empty)}.",
-                    "Merge levels with --recode, restrict the population with --population-where or "
+                    f"Merge levels with --recode, restrict the population with {restrict}"
                     "--unsampled drop, or use an outcome model.",
                     cells.name,
                     cells.level(cells.keys[empty][0]),
@@ -76,6 +109,30 @@ def require_support(problem: Problem, tables: Sequence[Cells], *, unsampled: boo
             )
     if faults:
         raise DataError(faults)
+
+
+def _require_no_slip(problem: Problem, cells: Cells) -> None:
+    """Two mismatches that no policy should paper over: a forgotten cut, and a total counted as a level."""
+    if len(cells.variables) != 1 or not (empty := unsampled_cells(problem, cells)).any():
+        return
+    name, levels = cells.name, cells.variables[0].levels
+    unsampled = [levels[key] for key in cells.keys[empty]]
+    for total in filter(is_total, unsampled):
+        raise DataError(
+            f"{problem.population.name} has a total among the levels of {name}.",
+            "Remove that row.",
+            variable=name,
+            level=total,
+        )
+    numbers = [isinstance(match_key(levels[key]), float) for key in unmatched_keys(problem, cells)]
+    spans = [read_span(level) for level in unsampled if level and isinstance(match_key(level), str)]
+    if empty.all() and any(numbers) and spans and all(spans):
+        edges = ",".join(f"{low:g}" for low in sorted(span.low for span in spans if span)[1:])
+        raise DataError(
+            f"{name} holds numbers in the sample, and bands in {problem.population.name}: {listing(unsampled)}.",
+            f"Cut it where the bands start, as in --cut {name}={edges}.",
+            variable=name,
+        )
 
 
 def describe_unmatched(problem: Problem, tables: Sequence[Cells]) -> str:

@@ -1,7 +1,8 @@
 """A population in a table: a frame, cell counts or a reference survey. It is counted where it lies."""
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -9,19 +10,24 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.data.census import Kind, Split, Tally
-from evenhand.data.dataset import Dataset, find_column, is_text
+from evenhand.data.dataset import Dataset, find_column, is_text, matching_name, name_key
 from evenhand.data.factors import Factor, factorize
+from evenhand.data.levels import level_of, match_key
 from evenhand.data.sources import Population
 from evenhand.data.tables import Band, Key, Measure, Number, Table
 from evenhand.data.variables import Term
 from evenhand.errors import DataError, EvenhandError
+from evenhand.settings import Settings
 
+_COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "pop", "population")
 _HEAD_ROWS = 2_000
 _BATCH_ROWS = 100_000
 
 
 class TableCensus:
-    def __init__(self, table: Table, description: Population) -> None:
+    def __init__(self, table: Table, description: Population, settings: Settings) -> None:
+        self._where = settings.population_where
+        self._recodes = {matching_name(name, table.schema): rules for name, rules in settings.recode.items()}
         self.table = table
         self.description = description
         self.name = table.name
@@ -31,26 +37,37 @@ class TableCensus:
         self._head: Dataset | None = None
 
     def require(self, name: str) -> None:
-        self._column(name)
+        column = self._column(name)
+        counts = [other for other in self._schema if name_key(other) in _COUNT_NAMES and other != column]
+        if self.kind == Kind.FRAME and counts and self._looks_like_cells(counts[0]):
+            raise DataError(
+                f"{self.name} has one row for each cell and a column {counts[0]!r}, so its rows are hardly units.",
+                f"Add --population-count {counts[0]}. If they are units, rename that column.",
+            )
 
     def knows(self, term: Term) -> bool:
         return True
 
     def nature(self, name: str) -> Literal["category", "number"]:
-        numeric = self._schema[self._column(name)].is_numeric()
-        return "number" if numeric or (self.table.text_format and self.head.holds_numbers(name)) else "category"
+        if self._rules(name) or self.table.text_format:
+            numeric = self._first_values(name).holds_numbers(name)
+        else:
+            numeric = self._schema[self._column(name)].is_numeric()
+        return "number" if numeric else "category"
 
     def has_many_values(self, name: str, most: int) -> bool:
         if most < _HEAD_ROWS:
-            return self.head.column(name).drop_nulls().n_unique() > most
+            return self._first_values(name).column(name).drop_nulls().n_unique() > most
         return self.table.read([self._column(name)], limit=2 * most).n_unique() > most
 
-    def has_scale(self, total: float, respondents: int) -> bool:
-        if self.kind == Kind.FRAME:
-            return True
-        if total < respondents and any(math.isclose(total, whole, rel_tol=0.02) for whole in (1, 100)):
-            return False
-        if self.kind == Kind.CELLS:
+    def limits(self, name: str) -> tuple[float, float]:
+        if not re.search(rf"(?<!\w){re.escape(self._column(name))}(?!\w)", self._where or "", re.IGNORECASE):
+            return -np.inf, np.inf
+        low, high = self.quantiles(name, [0, 1])
+        return (-np.inf, np.inf) if low is None or high is None else (low, high)
+
+    def has_scale(self, total: float) -> bool:
+        if self.kind != Kind.SURVEY:
             return True
         # Survey weights that average 1 have been normalised.
         return bool(total > 1.02 * self.table.aggregate([[]], [Measure()])[0].item())
@@ -94,16 +111,29 @@ class TableCensus:
             self._head = Dataset(self.table.read(limit=_HEAD_ROWS), self.name, self.table.text_format)
         return self._head
 
+    def _looks_like_cells(self, count: str) -> bool:
+        keys = pl.DataFrame([column for column in self.head.frame if column.name != count])
+        cross = math.prod(column.n_unique() for column in keys)
+        return self.head.holds_numbers(count) and keys.n_unique() == keys.height > cross / 5
+
     def _column(self, name: str) -> str:
         return find_column(name, self._schema, self.name)
 
+    def _rules(self, name: str) -> Mapping[object, object]:
+        return self._recodes.get(self._column(name), {})
+
+    def _first_values(self, name: str) -> Dataset:
+        return self.head.recoded(name, self._rules(name))
+
     def _number(self, name: str) -> Number:
         column = self._column(name)
+        rules = [(match_key(level_of(old)), match_key(level_of(new))) for old, new in self._rules(name).items()]
+        recode = tuple(("" if old is None else old, new) for old, new in rules if not isinstance(new, str))
         if is_text(self._schema[column]):
-            return Number(column, self.head.decimal_mark(name))
+            return Number(column, self._first_values(name).decimal_mark(name), recode)
         if not (self._schema[column].is_numeric() or self._schema[column] == pl.Boolean):
             raise DataError(f"{name} in {self.name} holds {self._schema[column]}, not numbers.", variable=name)
-        return Number(column)
+        return Number(column, recode=recode)
 
     def _key(self, split: Split) -> Key:
         return Band(self._number(split.name), split.edges) if split.edges else self._column(split.name)
@@ -113,7 +143,7 @@ class TableCensus:
         blanks = dict.fromkeys(summed, 0)
         for batch, _ in self.batches([*summed, *cut], _BATCH_ROWS):
             for name in (*summed, *cut):
-                values = batch.numbers(name)
+                values = batch.recoded(name, self._rules(name)).numbers(name)
                 if name in blanks:
                     blanks[name] += int(np.isnan(values).sum())
         for name, count in blanks.items():

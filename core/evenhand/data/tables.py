@@ -36,10 +36,14 @@ class TextFormat:
 
 @dataclass(frozen=True)
 class Number:
-    """A column read as a double, null where it holds none. `decimal` is set where the column is text."""
+    """A column read as a double, null where it holds none. `decimal` is set where the column is text.
+
+    `recode` pairs old values, numbers or lower-case text, with the numbers or nulls that replace them.
+    """
 
     column: str
     decimal: DecimalMark | None = None
+    recode: tuple[tuple[float | str, float | None], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,10 @@ class Table(Protocol):
         """For each grouping, one row per group: its keys in order, then the measures in order."""
 
     def quantiles(self, number: Number, shares: Sequence[float], weight: Number | None) -> list[float | None]:
-        """For each share, the least value with at least that share of the weight strictly below it."""
+        """For each share, the least value with at least that share of the weight strictly below it.
+
+        A share of 1 gives the greatest value.
+        """
 
 
 class Connector(Protocol):

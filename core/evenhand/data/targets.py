@@ -1,22 +1,23 @@
 """What weights must add up to: the population's margins and totals, after the user's policies are applied."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.cells import Cells
 from evenhand.data.census import Kind
+from evenhand.data.holding import Dependence, dependences, hold_unmatched
 from evenhand.data.problem import Note, Problem
-from evenhand.data.reconcile import fit_margins, reconcile, require_agreement, shared_term
+from evenhand.data.reconcile import reconcile, require_agreement
 from evenhand.data.support import (
     describe_unmatched,
     describe_unsampled,
     drop_unmatched,
     percent,
     require_support,
-    unmatched_keys,
     unsampled_cells,
 )
 from evenhand.data.variables import Term
@@ -54,6 +55,7 @@ class Targets:
     kept: Flags
     margins: Sequence[Margin]
     totals: Sequence[Total]
+    dependences: Callable[[], Iterable[Dependence]] = tuple  # Of the margins on the sample, if any.
 
 
 def targets_for(problem: Problem, terms: Sequence[Term], note: Note) -> Targets:
@@ -65,7 +67,7 @@ def targets_for(problem: Problem, terms: Sequence[Term], note: Note) -> Targets:
     tables = population.cells(plain)
     if population.kind == Kind.MARGINS:
         require_agreement(tables, population.name, note)
-    problem, kept = drop_unmatched(problem, tables, note)
+    problem, kept = drop_unmatched(problem, tables, note, filled=tuple(dict.fromkeys(sum(products, ()))))
     require_support(problem, tables)
 
     gaps = [cells for cells in tables if unsampled_cells(problem, cells).any()]
@@ -75,11 +77,13 @@ def targets_for(problem: Problem, terms: Sequence[Term], note: Note) -> Targets:
     tables = [cells.scaled_to(problem.total) for cells in reachable.cells(tables, note)]
     if population.kind == Kind.MARGINS:
         tables = reconcile(tables)
-    if problem.settings.unmatched == "keep":
-        tables = _hold_unmatched(problem, tables, note)
+    moving: Callable[[], Iterable[Dependence]] = tuple
+    if held := describe_unmatched(problem, tables):
+        note(f"Held at their sample share: {held}.")
+        moving, tables = partial(dependences, problem, tables), hold_unmatched(problem, tables, problem.base_weights)
     margins = [Margin(cells, cells.locate(problem.sample)) for cells in tables]
     with_quantities = [pair for pair in zip(crosses, products, strict=True) if pair[1]]
-    return Targets(problem, kept, margins, _totals(problem, with_quantities, reachable))
+    return Targets(problem, kept, margins, _totals(problem, with_quantities, reachable), moving)
 
 
 class _Reachable:
@@ -120,23 +124,6 @@ class _Reachable:
         return wide.collapse(term)
 
 
-def _hold_unmatched(problem: Problem, tables: Sequence[Cells], note: Note) -> list[Cells]:
-    """Give unmatched cells their base-weighted share, and the rest the population's proportions."""
-    if not (described := describe_unmatched(problem, tables)):
-        return list(tables)
-    note(f"Held at their sample share: {described}.")
-
-    def held(cells: Cells) -> Cells:
-        keys = unmatched_keys(problem, cells)
-        counts = np.bincount(cells.keys_of(problem.sample), problem.base_weights)[keys]
-        rest = cells.scaled_to(problem.total - counts.sum())
-        whole = Cells.gather(cells.variables, np.append(rest.keys, keys), np.append(rest.counts, counts))
-        overlaps = {term for other in tables if (term := shared_term(cells.term, other.term))} - {cells.term}
-        return fit_margins(whole, [held(cells.collapse(term)) for term in sorted(overlaps)], np.isin(whole.keys, keys))
-
-    return [held(cells) for cells in tables]
-
-
 def _totals(problem: Problem, terms: Sequence[tuple[Term, Term]], reachable: _Reachable) -> list[Total]:
     if not terms:
         return []
@@ -163,6 +150,6 @@ def _require_filled(problem: Problem, name: str) -> None:
         rows = np.bincount(problem.positions[blank]) > 0
         raise DataError(
             f"The quantity {name} is blank in {name_rows(rows)} of the sample.",
-            f"Fill those in, or use --cut {name}=q5, which makes blank a level.",
+            "Fill those in, or give those respondents no weight with --unmatched drop.",
             variable=name,
         )

@@ -73,12 +73,18 @@ def split_names(names: str | Iterable[str] | None) -> list[str]:
     """Names from a list, or from one text with commas."""
     if isinstance(names, str):
         return [name.strip() for name in names.split(",") if name.strip()]
-    return list(names or ())
+    listed = [] if names is None else list(names)
+    if not all(isinstance(name, str) for name in listed):
+        raise UsageError("Columns are given by their names, not their values or positions.")
+    return listed
 
 
 def parse_terms(on: str | Iterable[str | Sequence[str]]) -> list[Term]:
     listed = split_names(on) if isinstance(on, str) else on
-    terms = [tuple(split_cross(term) if isinstance(term, str) else term) for term in listed]
+    terms = [
+        tuple(split_cross(term) if isinstance(term, str) else term if isinstance(term, Iterable) else [""])
+        for term in listed
+    ]
     for term in terms:
         if not term or not all(isinstance(name, str) and name for name in term):
             raise UsageError(f"The term {term!r} lacks a variable's name.", "Write terms as a or a:b.")

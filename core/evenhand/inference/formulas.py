@@ -23,6 +23,7 @@ _MAX_POWER = 10
 class Model(NamedTuple):
     """`response` and `predictors` cover the rows `complete`: those with no blank in any variable."""
 
+    outcome: str  # With the level that counts as 1, if it is a category.
     response: Floats
     predictors: Floats
     terms: list[str]
@@ -38,6 +39,10 @@ def build_model(formula: str, aligner: Aligner, positions: Integers) -> Model:
         parsed = Formula(formula)
     except (FormulaicError, SyntaxError, ValueError) as error:
         raise UsageError(f"The formula {formula!r} cannot be read: {str(error).splitlines()[0]}") from None
+    if power := re.search(r"(?:^|[~+])\s*(\w+)\s*(?:\^|\*\*)\s*(\d+)\s*(?:\+[^)]*)?$", formula):
+        raise UsageError(
+            f"In a formula, {power[1]}^{power[2]} is only {power[1]}.", f"Write I({power[1]}**{power[2]})."
+        )
     sides = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
     if not all(side is not None and not isinstance(side, tuple) and len(side) for side in sides):
         raise UsageError(f"The formula {formula!r} needs one outcome and one right side.", "Write it as y ~ x.")
@@ -54,7 +59,13 @@ def build_model(formula: str, aligner: Aligner, positions: Integers) -> Model:
         raise DataError(f"The formula {formula!r} cannot be evaluated: {str(error).splitlines()[0]}") from None
     if response.shape[1] > 2 or (response.shape[1] == 2 and len(sides[0] or ()) > 1):
         raise DataError(f"The outcome of {formula!r} must be one number, or have two levels.", "Recode it.")
-    model = Model(response.to_numpy(float)[:, -1], predictors.to_numpy(float), list(predictors.columns), complete)
+    model = Model(
+        response.columns[-1],
+        response.to_numpy(float)[:, -1],
+        predictors.to_numpy(float),
+        list(predictors.columns),
+        complete,
+    )
     if not (np.isfinite(model.response).all() and np.isfinite(model.predictors).all()):
         raise DataError(f"The formula {formula!r} gives infinite values.", "Look for a log of 0 or a division by 0.")
     return model
@@ -81,7 +92,7 @@ def _variables(factor: Any) -> list[str]:
     ):
         raise UsageError(
             f"A formula cannot contain {factor.expr!r}.",
-            f"It may use columns, arithmetic and the functions {', '.join(FUNCTIONS)}.",
+            f"It may use columns, arithmetic (** for a power) and the functions {', '.join(FUNCTIONS)}.",
         )
     return quoted + [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
 

@@ -7,10 +7,7 @@ import polars as pl
 
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.alignment import Aligner
-from evenhand.data.dataset import Dataset
-from evenhand.data.factors import factorize
-from evenhand.data.levels import Level, levels_of, match_key
-from evenhand.data.tables import TextFormat
+from evenhand.data.levels import Level, match_key
 from evenhand.errors import DataError
 
 MAX_OUTCOME_LEVELS = 200
@@ -48,13 +45,9 @@ def read_outcome(aligner: Aligner, name: str) -> Outcome:
 
 
 def _read_numbers(aligner: Aligner, name: str) -> Outcome | None:
-    table = aligner.sample
     if aligner.is_categorical(name):
         return None
-    if recode := aligner.recode_of(name):
-        column = factorize(table.column(name))
-        recoded = pl.Series(levels_of(column.values, recode), dtype=pl.String).gather(column.codes)
-        table = Dataset(recoded.to_frame(name), table.name, table.text_format or TextFormat())
+    table = aligner.sample.recoded(name, aligner.recode_of(name))
     if aligner.is_numeric(name) or table.column(name).dtype == pl.Boolean or table.holds_numbers(name):
         return Outcome(name, table.numbers(name))
     return None

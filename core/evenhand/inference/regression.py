@@ -92,7 +92,14 @@ def regress(
     lower, upper = wald_interval(estimate, se, confidence, left)
     with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * stdtr(left, -np.abs(estimate / se))
-    columns = {"term": model.terms, "estimate": estimate, "se": se, "lower": lower, "upper": upper}
+    columns = {
+        "outcome": model.outcome,
+        "term": model.terms,
+        "estimate": estimate,
+        "se": se,
+        "lower": lower,
+        "upper": upper,
+    }
     columns |= {"p_value": p_value, "unweighted_estimate": unweighted, "unweighted_se": unweighted_se}
     return pl.DataFrame(columns, nan_to_null=True).with_columns(n=pl.lit(len(model.response), pl.Int64))
 

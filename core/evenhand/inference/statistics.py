@@ -81,6 +81,8 @@ class Request:
         match [part.strip() for part in text.split(":", 1)]:
             case ["mean" | "total" as kind]:
                 return cls(kind)
+            case ["median"]:
+                return cls("quantile", "0.5")
             case ["ratio", denominator] if denominator:
                 return cls("ratio", denominator)
             case ["quantile", share] if share.replace(".", "", 1).isdecimal() and 0 < float(share) < 1:

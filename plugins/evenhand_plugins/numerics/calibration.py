@@ -70,11 +70,10 @@ class Calibration:
                 best = min(best, point, key=lambda candidate: candidate.error)
         return best.weights if best.error <= _TOLERANCE_AT_STALL else None
 
-    def residuals(self, values: Floats) -> Floats:
-        """What is left of the values after their base-weighted regression on X."""
-        left = values - self.design.times(self._base_gram.solve(self.design.totals(self.base * values)))
-        # A value that X determines has no error at all, rather than one of 1e-12.
-        return left if np.abs(left).max() > 1e-8 * np.abs(values).max() else np.zeros(len(left))
+    def regress(self, values: Floats) -> tuple[Floats, Floats]:
+        """The residuals and coefficients of the values' base-weighted regression on X."""
+        coefficients = self._base_gram.solve(self.design.totals(self.base * values))
+        return values - self.design.times(coefficients), coefficients
 
     @cached_property
     def _base_gram(self) -> Gram:

@@ -1,8 +1,10 @@
 """From targets to weights: the step that every calibrating method ends with."""
 
+import functools
+
 import numpy as np
 
-from evenhand.plugin import Context, DataError, Floats, Targets, Weights
+from evenhand.plugin import Context, DataError, Flags, Floats, Targets, Weights
 from evenhand_plugins.numerics.distances import Distance
 from evenhand_plugins.weighting.infeasibility import calibration_to, explain_failure, require_reachable
 
@@ -19,15 +21,26 @@ def meet(targets: Targets, kind: type[Distance], context: Context) -> Weights:
     weights = calibration.solve(distance, lambda: context.progress("fitting"))
     if weights is None:
         raise explain_failure(targets, distance, context)
-    if targets.kept.all():
-        return Weights(weights, calibration.residuals)
+    dependences = functools.cache(lambda: list(targets.dependences()))
+    base, kept = targets.problem.base_weights, targets.kept
 
-    def in_all_rows(values: Floats) -> Floats:
-        filled = np.zeros(len(targets.kept))
-        filled[targets.kept] = values
-        return filled
+    def residuals(values: Floats) -> Floats:
+        left, coefficients = calibration.regress(values[kept])
+        for rows, slopes in dependences():
+            effect = np.concatenate(slopes) @ coefficients[: calibration.design.levels]
+            left[rows] += effect * base[rows] / (base[rows].sum() * weights[rows])
+        # A value that the targets determine has no error at all, rather than one of 1e-12.
+        return _in_all_rows(left * (np.abs(left).max() > 1e-8 * np.abs(values).max()), kept)
 
-    return Weights(in_all_rows(weights), lambda values: in_all_rows(calibration.residuals(values[targets.kept])))
+    return Weights(_in_all_rows(weights, kept), residuals)
+
+
+def _in_all_rows(values: Floats, kept: Flags) -> Floats:
+    if len(values) == len(kept):
+        return values
+    filled = np.zeros(len(kept))
+    filled[kept] = values
+    return filled
 
 
 def _require_within_limits(targets: Targets) -> None:
