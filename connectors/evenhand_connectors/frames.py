@@ -4,10 +4,13 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from evenhand.plugin import DataError, Key, Measure, Number, Source, Table, TextFormat, UsageError
+from evenhand.plugin import DataError, Key, Measure, Number, Source, Table, TextFormat, UsageError, factorize_all
 from evenhand_connectors.embedded import DuckDBExecutor, Embedded
+
+_SMALL_FRAME = 500_000
 
 
 class FrameConnector:
@@ -32,7 +35,7 @@ class FrameConnector:
 
 
 class FrameTable:
-    """Rows come straight from the frame, so a sample never starts DuckDB. Counting goes through SQL."""
+    """Rows come straight from the frame, so a sample never starts DuckDB. Nearly all counting is SQL."""
 
     def __init__(
         self, name: str, frame: pl.DataFrame, embedded: Embedded, text_format: TextFormat | None = None
@@ -55,7 +58,15 @@ class FrameTable:
         return _pick(self._frame, columns).iter_slices(size)
 
     def aggregate(self, groupings: Sequence[Sequence[Key]], measures: Sequence[Measure]) -> list[pl.DataFrame]:
-        return self.in_sql().aggregate(groupings, measures)
+        names = [keys[0] for keys in groupings if len(keys) == 1 and isinstance(keys[0], str)]
+        if len(names) < len(groupings) or list(measures) != [Measure()] or self._frame.height > _SMALL_FRAME:
+            return self.in_sql().aggregate(groupings, measures)
+        # Plain margins of a small frame take less time than a query takes to start.
+        columns = [self._frame.get_column(name).alias("key") for name in names]
+        return [
+            pl.DataFrame([pl.Series("key", values, column.dtype), pl.Series("rows", np.bincount(codes))])
+            for column, (codes, values, _) in zip(columns, factorize_all(columns), strict=True)
+        ]
 
     def quantiles(self, number: Number, shares: Sequence[float], weight: Number | None) -> list[float | None]:
         return self.in_sql().quantiles(number, shares, weight)

@@ -1,7 +1,7 @@
 """What the engine lends a method while it runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -36,6 +36,10 @@ class Context:
     def random(self) -> "np.random.Generator":
         """The only source of randomness that a method may use."""
         return np.random.default_rng(self.seed)
+
+    def afresh(self) -> "Context":
+        """With the generator at its start, so that one outcome's result does not depend on those before it."""
+        return replace(self)
 
     def find(self, kind: type[M], name: str, **options: object) -> M:
         """Another plugin, by kind and name, with its options set."""

@@ -7,15 +7,18 @@ with those options set.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import polars as pl
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Flags, Floats
 from evenhand.context import Context
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
 from evenhand.data.variables import Rows, Term
+from evenhand.inference.outcomes import Outcome
+from evenhand.inference.posterior import Posterior, Question, Run
+from evenhand.inference.predictors import Predictor
 from evenhand.options import Options
 
 
@@ -29,6 +32,10 @@ class Adjustment(Method):
     """A method that users can name with `-m`."""
 
     kind = "method"
+
+    def other_variables(self) -> Sequence[str]:
+        """Variables that the method's options name, to be aligned along with those of `--on`."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -51,33 +58,32 @@ class Weighter(Adjustment):
     def weigh(self, problem: Problem, context: Context) -> Weights: ...
 
 
-class Predictor(Protocol):
-    def predict(self, rows: Rows) -> Floats:
-        """The expected outcome, as draws x rows. A point prediction is one draw."""
-
-
 class OutcomeModel(Adjustment):
     kind = "outcome model"
     needs = Need.ROWS
 
     @abstractmethod
-    def fit(self, problem: Problem, outcome: Floats, context: Context) -> Predictor: ...
+    def fit(self, problem: Problem, outcome: Outcome, context: Context) -> Predictor:
+        """Model the outcome, which has a value for each row of the problem, on the variables `problem.names`."""
 
 
 class Estimator(Adjustment):
     kind = "estimator"
 
     @abstractmethod
-    def estimate(self, problem: Problem, outcome: Floats, context: Context) -> Floats:
-        """Draws of the population's mean."""
+    def estimate(self, question: Question, context: Context) -> Posterior: ...
 
 
 class PropensityModel(Method):
+    """A classifier. The engine stacks the sample on the population, and turns its odds into propensities."""
+
     kind = "propensity model"
     needs = Need.ROWS
+    takes_weights: ClassVar[bool] = True  # If not, the engine resamples the rows so that each counts once.
 
     @abstractmethod
-    def fit(self, rows: Rows, sampled: Floats, context: Context) -> Predictor: ...
+    def fit(self, rows: Rows, sampled: Flags, context: Context) -> Callable[[Rows], Floats]:
+        """A function that gives the log odds of any rows being among the `sampled`."""
 
 
 class Selector(Method):
@@ -95,6 +101,7 @@ class Evidence:
 
     problem: Problem
     weights: Floats | None
+    runs: Sequence[Run] = ()  # One for each outcome that a model has estimated so far.
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The engine: opens the sources, aligns them and runs a method. The commands and the functions both call it."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from evenhand.data.tables import Source
 from evenhand.data.variables import Term, parse_terms
 from evenhand.errors import UsageError, listing
 from evenhand.fit import Fit, Study
+from evenhand.model_fit import ModelFit
 from evenhand.registry import Registry
 from evenhand.settings import Settings
 from evenhand.storage import open_table, write_table
@@ -70,12 +72,12 @@ class Engine:
         table = open_table(self.registry, Source(described.source, described.table, described.query, role="sample"))
         aligner = Aligner(Dataset.read(table), census, settings)
         context.progress("counting the population")
-        problem = pose(aligner, described, terms, chosen.needs, context.note)
-        study = Study(problem, aligner, context, _paths(described, population))
+        posed = functools.partial(
+            pose, aligner, described, others=chosen.other_variables(), need=chosen.needs, note=context.note
+        )
+        study = Study(posed(terms), aligner, context, _paths(described, population), posed)
         context.progress("fitting")
-        if not isinstance(chosen, Weighter):
-            raise UsageError(f"The engine cannot run the {chosen.kind} {method}.")
-        return WeightedFit(chosen, study)
+        return WeightedFit(chosen, study) if isinstance(chosen, Weighter) else ModelFit(chosen, study)
 
     def count(
         self, /, population: object, on: On, *, cells: bool = False, output: object = None, **shared: Any

@@ -1,7 +1,7 @@
 """A finished adjustment: what every method's result has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn
@@ -14,8 +14,8 @@ from evenhand.contracts import Adjustment, Diagnosis, Diagnostic, Evidence, Weig
 from evenhand.data.alignment import Aligner
 from evenhand.data.problem import Problem
 from evenhand.data.tables import Source
-from evenhand.data.variables import Variable, split_names
-from evenhand.errors import UsageError, collect, listing
+from evenhand.data.variables import Term, Variable, split_names
+from evenhand.errors import DataError, UsageError, collect, listing
 from evenhand.inference.outcomes import Outcome, read_outcome
 from evenhand.inference.regression import Family
 from evenhand.inference.statistics import Request
@@ -31,6 +31,7 @@ class Study:
     aligner: Aligner
     context: Context
     inputs: Sequence[Path]
+    pose: Callable[[Sequence[Term]], Problem]  # The same problem on other terms.
 
 
 class Fit(ABC):
@@ -76,6 +77,8 @@ class Fit(ABC):
         """
         settings = self._settings(confidence=confidence, blanks=blanks)
         request = Request.parse(stat)
+        if request.kind == "total":
+            self._require_scale("Totals")
         read = collect(lambda name: read_outcome(self.study.aligner, name), self._names(outcomes))
         if not read:
             raise UsageError("No outcome was named.")
@@ -93,6 +96,10 @@ class Fit(ABC):
         """Write a result, whole or not at all. `like_sample` keeps the sample's separator and decimal mark."""
         text_format = self.study.aligner.sample.text_format if like_sample else None
         write_table(self.study.context.registry, table, Source(destination), self.study.inputs, text_format)
+
+    def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
+        """Posterior draws of the means, as chains x draws x rows of the estimate table."""
+        raise UsageError(f"{self.method.name} gives no posterior draws.")
 
     def diagnostics(self) -> dict[str, Diagnosis]:
         """The result of every installed diagnostic that applies, by name."""
@@ -121,3 +128,15 @@ class Fit(ABC):
     def _refuse(self, what: str) -> NoReturn:
         weighters = listing((method.name for method in self.study.context.registry.methods(Weighter)), 30)
         raise UsageError(f"{self.method.name} does not give {what}.", f"These methods do: {weighters}.")
+
+    def _require_scale(self, what: str) -> None:
+        problem, population = self.problem, self.problem.known_population
+        size = population.size if population else problem.settings.population_size
+        if size is None and (population or not problem.has_base_weights):
+            raise DataError(f"{what} need the population's size.", "Add --population-size.")
+        if size and not 0.5 < problem.total / size < 2:
+            raise DataError(
+                f"{what} need weights that add up to the population of {size:,.0f}, and these add up to "
+                f"{problem.total:,.0f}.",
+                "Use a method that adjusts them, such as rake.",
+            )

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import typing
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, dataclass_transform
+from typing import Annotated, Any, Literal, NamedTuple, Self, dataclass_transform
 
 import msgspec
 
@@ -14,6 +14,22 @@ from evenhand.errors import UsageError, suggest
 def option(default: Any, help: str, **limits: float) -> Any:
     """Declare an option. `limits` are any of `ge`, `gt`, `le` and `lt`."""
     return dataclasses.field(default_factory=lambda: default, metadata={"help": help, "limits": limits})
+
+
+class Part(NamedTuple):
+    """Another plugin that an option names, until the registry finds it."""
+
+    name: str | None
+    options: Mapping[str, object]
+
+
+def part(name: str | None, help: str, **options: object) -> Any:
+    """Declare an option that holds another plugin, of the kind that the field's type gives.
+
+    Users choose it by name, and set its options with a dot: `outcome_model.trees=50`. `options` are defaults for
+    the plugin called `name`. If the type allows None, so does the name "none".
+    """
+    return option(Part(name, options), help)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +46,17 @@ class Option:
     def choices(self) -> tuple[str, ...]:
         return typing.get_args(self.type) if typing.get_origin(self.type) is Literal else ()
 
+    @property
+    def spelt_default(self) -> str:
+        """The default as it would be typed after `--set`."""
+        if isinstance(self.default, Part):
+            return self.default.name or "none"
+        return "" if self.default in (None, ()) else str(self.default).lower()
+
     def convert(self, value: object) -> Any:
         """Check a value, which may be text from a command line, and give it the declared type."""
+        if isinstance(self.default, Part):
+            return value
         try:
             converted = msgspec.convert(_plain(value), self.type, strict=False)
             if self.limits and converted is not None:

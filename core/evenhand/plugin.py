@@ -8,7 +8,6 @@ from evenhand.contracts import (
     Estimator,
     Evidence,
     OutcomeModel,
-    Predictor,
     PropensityModel,
     Selector,
     Weighter,
@@ -16,18 +15,24 @@ from evenhand.contracts import (
 )
 from evenhand.data.cells import Cells
 from evenhand.data.census import Kind
-from evenhand.data.factors import chunks
+from evenhand.data.factors import chunks, factorize_all
+from evenhand.data.levels import show
 from evenhand.data.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMark, evident_mark, marks_that_read
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
-from evenhand.data.support import percent
+from evenhand.data.support import percent, unsampled_cells
 from evenhand.data.tables import Band, Connector, Key, Measure, Number, Source, Table, TextFormat
 from evenhand.data.targets import Margin, Targets, Total, targets_for
-from evenhand.data.variables import Category, Quantity, Rows, Term
+from evenhand.data.variables import Category, Quantity, Rows, Term, split_names
 from evenhand.errors import DataError, Fault, FitError, UsageError, counted, listing, suggest
 from evenhand.hookspecs import hookimpl
+from evenhand.inference.averaging import population_posterior
+from evenhand.inference.outcomes import Outcome
+from evenhand.inference.posterior import Posterior, Question, Run
+from evenhand.inference.predictors import Predictor, Totals
 from evenhand.inference.statistics import effective_size
-from evenhand.options import option
+from evenhand.options import Options, option, part
+from evenhand.propensity import Propensity, fit_propensity
 
 __all__ = [
     "DECORATION",
@@ -56,12 +61,18 @@ __all__ = [
     "Measure",
     "Need",
     "Number",
+    "Options",
+    "Outcome",
     "OutcomeModel",
+    "Posterior",
     "Predictor",
     "Problem",
+    "Propensity",
     "PropensityModel",
     "Quantity",
+    "Question",
     "Rows",
+    "Run",
     "Selector",
     "Source",
     "Table",
@@ -69,6 +80,7 @@ __all__ = [
     "Term",
     "TextFormat",
     "Total",
+    "Totals",
     "UsageError",
     "Weighter",
     "Weights",
@@ -76,11 +88,18 @@ __all__ = [
     "counted",
     "effective_size",
     "evident_mark",
+    "factorize_all",
+    "fit_propensity",
     "hookimpl",
     "listing",
     "marks_that_read",
     "option",
+    "part",
     "percent",
+    "population_posterior",
+    "show",
+    "split_names",
     "suggest",
     "targets_for",
+    "unsampled_cells",
 ]

@@ -1,6 +1,7 @@
 """Loads plugins and finds their methods by kind and name."""
 
 import inspect
+import typing
 from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from evenhand.contracts import (
 )
 from evenhand.data.tables import Connector
 from evenhand.errors import PluginError, UsageError, suggest
+from evenhand.options import Option, Part
 
 M = TypeVar("M", bound=Method)
 
@@ -56,7 +58,22 @@ class Registry:
         known = {method.name: method for method in self.methods(kind)}
         if name not in known:
             raise UsageError(f"There is no {kind.kind} {name!r}.", suggest(name, known) + self.describe_broken())
-        return known[name].parse(options, owner=name)
+        values = dict(options)
+        for declared in known[name].declared().values():
+            if isinstance(declared.default, Part):
+                dotted = [key for key in values if key.startswith(f"{declared.name}.")]
+                inner = {key.partition(".")[2]: values.pop(key) for key in dotted}
+                values[declared.name] = self._part(declared, values.get(declared.name, declared.default.name), inner)
+        return known[name].parse(values, owner=name)
+
+    def _part(self, declared: Option, chosen: object, options: Mapping[str, object]) -> object:
+        kind, *optional = typing.get_args(declared.type) or [declared.type]
+        if isinstance(chosen, kind) or (optional and chosen in (None, "none")):
+            if options:
+                raise UsageError(f"{declared.name} is {chosen}, which takes no options.", "Name a plugin for it.")
+            return chosen if isinstance(chosen, kind) else None
+        defaults = declared.default.options if chosen == declared.default.name else {}
+        return self.configure(kind, str(chosen), {**defaults, **options})
 
     def describe_broken(self) -> str:
         return "".join(f" The plugin {plugin} was left out: {why}" for plugin, why in self.broken.items())

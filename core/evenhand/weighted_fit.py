@@ -102,8 +102,6 @@ class WeightedFit(Fit):
     def _estimate(
         self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
     ) -> list[pl.DataFrame]:
-        if request.kind == "total":
-            self._require_scale("Totals")
         domains = sample_domains(self.study.aligner, by, self.problem.positions)
         return [self._estimate_one(outcome, domains, request, settings) for outcome in outcomes]
 
@@ -155,18 +153,6 @@ class WeightedFit(Fit):
                 variable=name,
             )
         self.study.context.note(f"{found}; its estimates are among those who answered.")
-
-    def _require_scale(self, what: str) -> None:
-        problem, population = self.problem, self.problem.known_population
-        size = population.size if population else problem.settings.population_size
-        if size is None and (population or not problem.has_base_weights):
-            raise DataError(f"{what} need the population's size.", "Add --population-size.")
-        if size and not 0.5 < problem.total / size < 2:
-            raise DataError(
-                f"{what} need weights that add up to the population of {size:,.0f}, and these add up to "
-                f"{problem.total:,.0f}.",
-                "Use a method that adjusts them, such as rake.",
-            )
 
 
 def _checked(result: Weights, method: Weighter, problem: Problem) -> Weights:

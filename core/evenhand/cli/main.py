@@ -101,7 +101,7 @@ def methods(name: str | None) -> None:
         click.echo(f"{name}: {method.kind}, needs {method.needs}\n\n{inspect.getdoc(method)}\n")
         for option in method.declared().values():
             choices = f" One of {', '.join(option.choices)}." if option.choices else ""
-            click.echo(f"  --set {option.name}={str(option.default).lower()}\n      {option.help}{choices}")
+            click.echo(f"  --set {option.name}={option.spelt_default}\n      {option.help}{choices}")
 
 
 def _fit_and_show(

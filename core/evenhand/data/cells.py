@@ -47,6 +47,8 @@ class Cells:
     @classmethod
     def gather(cls, variables: Sequence[Category], keys: Integers, counts: Floats) -> "Cells":
         """Add up repeated keys."""
+        if (keys[1:] > keys[:-1]).all():
+            return cls(tuple(variables), keys, counts)
         distinct, positions = np.unique(keys, return_inverse=True)
         return cls(tuple(variables), distinct, np.bincount(positions, counts).astype(np.float64))
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
+from evenhand.data.design import Design
 from evenhand.data.factors import Factor
 from evenhand.data.variables import Term
 
@@ -64,6 +65,9 @@ class Census(Protocol):
     def tally(self, groupings: Sequence[Sequence[Split]], products: Sequence[Term] = ()) -> list[Tally]: ...
 
     def quantiles(self, name: str, shares: Sequence[float]) -> list[float | None]: ...
+
+    def survey(self, names: Sequence[str]) -> tuple[Dataset, Floats, Design]:
+        """All rows of a reference survey, with their weights and design."""
 
     def batches(self, names: Sequence[str], size: int) -> Iterator[tuple[Dataset, Floats]]:
         """The rows, with the number of units that each stands for."""

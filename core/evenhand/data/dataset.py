@@ -1,5 +1,6 @@
 """Rows in memory, and how their columns are found and read."""
 
+import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from evenhand.data.tables import Table, TextFormat
 from evenhand.errors import DataError, name_rows, suggest
 
 
+@functools.lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
@@ -34,7 +36,7 @@ def find_column(name: str, columns: Collection[str], owner: str) -> str:
 
 
 def is_text(dtype: pl.DataType) -> bool:
-    return dtype in (pl.String, pl.Categorical, pl.Enum)
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,17 @@ class Dataset:
     def read(cls, table: Table) -> "Dataset":
         return cls(table.read(), table.name, table.text_format)
 
+    @functools.cached_property
+    def _names(self) -> Collection[str]:
+        return dict.fromkeys(self.frame.columns)
+
     def find(self, name: str) -> str:
-        return name if name in self.frame else find_column(name, self.frame.columns, self.name)
+        return find_column(name, self._names, self.name)
 
     def column(self, name: str) -> pl.Series:
         # Nameless, because polars reads a name such as ^a$ as a pattern.
         column = self.frame.get_column(self.find(name)).alias("")
-        if column.dtype.is_nested() or column.dtype == pl.Object:
+        if isinstance(column.dtype, pl.List | pl.Array | pl.Struct | pl.Object):
             raise DataError(f"{name} in {self.name} holds {column.dtype}, not single values.", variable=name)
         return column
 

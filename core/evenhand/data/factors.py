@@ -28,6 +28,8 @@ def chunks(length: int) -> list[slice]:
 def translate(codes: Integers, new_codes: Sequence[int]) -> Integers:
     """Replace each code by its new one, in the least type that holds them: long passes are bound by memory."""
     table = np.array(new_codes, dtype=np.min_scalar_type(max(new_codes, default=0)))
+    if np.array_equal(table, np.arange(len(table))):
+        return codes.astype(table.dtype, copy=False)
     translated = np.empty(len(codes), table.dtype)
     for rows in chunks(len(codes)):
         translated[rows] = table.take(codes[rows])
@@ -35,6 +37,25 @@ def translate(codes: Integers, new_codes: Sequence[int]) -> Integers:
 
 
 def factorize(column: pl.Series) -> Factor:
+    declared = column.dtype.categories.to_list() if isinstance(column.dtype, pl.Enum) else ()
+    return Factor(*(_by_offset(column) or _by_hash(column)), declared)
+
+
+def _by_offset(column: pl.Series) -> tuple[Integers, list[Any]] | None:
+    """Whole numbers in a narrow range are nearly their own codes."""
+    if not (len(column) and column.dtype.is_integer() and column.dtype != pl.Int128) or column.has_nulls():
+        return None
+    numbers = column.to_numpy()
+    least = numbers.min()
+    if (span := int(numbers.max()) - int(least) + 1) > 127:
+        return None
+    offsets = (numbers - least).astype(np.uint8)
+    present = np.arange(span) if span <= 2 else np.flatnonzero(np.bincount(offsets))
+    codes = offsets if len(present) == span else translate(offsets, np.searchsorted(present, range(span)).tolist())
+    return codes, [int(least) + offset for offset in present.tolist()]
+
+
+def _by_hash(column: pl.Series) -> tuple[Integers, list[Any]]:
     """Code a column by its 64-bit hashes, several times faster than by its strings.
 
     A probe of the rows finds the common values, and a direct table codes those. Only the rest are sorted.
@@ -61,8 +82,7 @@ def factorize(column: pl.Series) -> Factor:
         first_rows = np.concatenate([first_rows, missed[rare_rows[new]]])
     # Taking a few values one by one is quicker than starting a polars query.
     few = len(first_rows) < 50
-    values = [column.item(row) for row in first_rows.tolist()] if few else column.gather(first_rows).to_list()
-    return Factor(codes, values, column.dtype.categories.to_list() if isinstance(column.dtype, pl.Enum) else ())
+    return codes, [column.item(row) for row in first_rows.tolist()] if few else column.gather(first_rows).to_list()
 
 
 def factorize_all(columns: Sequence[pl.Series]) -> list[Factor]:

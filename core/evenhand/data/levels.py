@@ -63,12 +63,13 @@ def match_key(level: Level) -> str | float | None:
     return _TRUTH.get(key, key)
 
 
+@functools.lru_cache(maxsize=4096)
 def sort_key(level: Level) -> tuple[object, ...]:
     """Numbers by value, then text with the numbers inside it by value, then the blank."""
     key = match_key(level)
     if isinstance(key, str):
         parts = re.split(r"([0-9]+)", key)
-        return (1, [int(part) if index % 2 else part for index, part in enumerate(parts)], level)
+        return (1, tuple(int(part) if index % 2 else part for index, part in enumerate(parts)), level)
     return (2,) if key is None else (0, key, level)
 
 

@@ -6,8 +6,9 @@ import polars as pl
 from evenhand.arrays import Integers
 from evenhand.data.census import Census, Kind
 from evenhand.data.dataset import Dataset
-from evenhand.data.population import BATCH_ROWS
 from evenhand.errors import DataError, UsageError, name_rows
+
+_BATCH_KEYS = 1_000_000
 
 
 class Link:
@@ -33,7 +34,7 @@ class Link:
         if census is None or census.kind != Kind.FRAME:
             raise UsageError("--link needs a population with one row per unit.", "Leave it out.")
         times_found = np.zeros(len(self._keys) + 1, dtype=np.intp)
-        for batch, _ in census.batches([self.key], 10 * BATCH_ROWS):
+        for batch, _ in census.batches([self.key], _BATCH_KEYS):
             times_found += np.bincount(self.respondents(batch) + 1, minlength=len(times_found))
         for fault, rows in (("is not", times_found[1:] == 0), ("is more than once", times_found[1:] > 1)):
             if rows.any():

@@ -1,7 +1,7 @@
 """A population known only by its margins, answering the same questions as a table where it can."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Literal, NoReturn
 
 import numpy as np
 
@@ -60,6 +60,9 @@ class MarginsCensus:
 
     def batches(self, names: Sequence[str], size: int) -> Iterator[tuple[Dataset, Floats]]:
         raise DataError(f"{self.name} holds margins, not rows.", "Give the population as a table.")
+
+    def survey(self, names: Sequence[str]) -> NoReturn:
+        raise DataError(f"{self.name} holds margins, not a survey.")
 
     def _variable(self, name: str) -> str:
         found = matching_name(name, self._names)

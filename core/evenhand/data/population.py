@@ -1,15 +1,23 @@
 """The population as methods see it: in the sample's codes, answering with cells, totals and batches of rows."""
 
 import enum
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
+import numpy as np
+
+from evenhand.arrays import Floats
 from evenhand.data.cells import Cells, cross_keys, cross_shape
-from evenhand.data.census import Census, Tally
+from evenhand.data.census import Census, Kind, Split, Tally
 from evenhand.data.coding import Coding
+from evenhand.data.dataset import Dataset
+from evenhand.data.design import Design
 from evenhand.data.variables import Category, Rows, Term
 
 BATCH_ROWS = 100_000
+_SMALL_CROSS = 1_000_000
 
 
 class Need(enum.StrEnum):
@@ -22,7 +30,10 @@ class Need(enum.StrEnum):
 
 
 class AlignedPopulation:
-    """Counts add up to `size`, or to 1 where only shares are known and `size` is None."""
+    """Counts add up to `size`, or to 1 where only shares are known and `size` is None.
+
+    `counts_units` means that they are real numbers of units, among which are the respondents.
+    """
 
     def __init__(
         self,
@@ -41,8 +52,10 @@ class AlignedPopulation:
         counted = float(next(iter(tallies.values())).counts.sum())
         # Counts that add up to less than the sample are shares, percentages or thousands.
         self.size = size or (counted if counted >= respondents and census.has_scale(counted) else None)
+        self.counts_units = self.kind in (Kind.FRAME, Kind.CELLS) and self.size == counted
         self._scale = (self.size or 1.0) / counted
         self._cells = {term: self._align(term, tally)[0] for term, tally in tallies.items()}
+        self._cells[()] = Cells((), np.zeros(1, dtype=np.intp), np.array([self.size or 1.0]))
 
     def cells(self, terms: Sequence[Term]) -> list[Cells]:
         """The cells that hold anyone, for each cross of categories. All are counted in one pass."""
@@ -55,12 +68,45 @@ class AlignedPopulation:
         """For each cross of categories: its counts, then the total in those cells of each product."""
         return [self._align(*pair) for pair in zip(crosses, self._tally(crosses, products), strict=True)]
 
+    def shares_outside(self, ranges: Mapping[str, tuple[float, float]]) -> list[tuple[float, float, float]]:
+        """For each quantity, the population's shares below its range, above it, and blank."""
+        splits = [[Split(name, (low, math.nextafter(high, math.inf)))] for name, (low, high) in ranges.items()]
+        shares = []
+        for (bands,), counts, *_ in self.census.tally(splits) if splits else ():
+            by_band = {
+                bands.values[code]: count / counts.sum() for code, count in zip(bands.codes, counts, strict=True)
+            }
+            shares.append((by_band.get(0, 0.0), by_band.get(2, 0.0), by_band.get(None, 0.0)))
+        return shares
+
     def batches(self, names: Sequence[str] | None = None, size: int = BATCH_ROWS) -> Iterator[Rows]:
-        """The population's rows, or its cells weighted by their counts, a bounded number at a time."""
-        variables = {name: self.variables[name] for name in (self.variables if names is None else names)}
-        for batch, weights in self.census.batches(list(variables), size):
-            columns = {name: self.codings[name].of_rows(batch) for name in variables}
-            yield Rows(variables, columns, weights * self._scale)
+        """The population a bounded number of rows at a time, each weighted by the units that it stands for.
+
+        Categories with a small cross are counted in place, and arrive as cells.
+        """
+        term = tuple(self.variables if names is None else names)
+        categories = self._categories(term)
+        if len(categories) < len(term) or math.prod(len(category.levels) for category in categories) > _SMALL_CROSS:
+            yield from (rows for rows, _ in self.stream(term, size=size))
+            return
+        cells = self.cells([term])[0].rows
+        for start in range(0, len(cells), size):
+            yield cells.take(slice(start, start + size))
+
+    def stream(self, names: Term, also: Term = (), size: int = BATCH_ROWS) -> Iterator[tuple[Rows, Dataset]]:
+        """The table's own rows, aligned, beside the batch as it was read with the columns `also`."""
+        for batch, weights in self.census.batches(names + also, size):
+            yield self._rows(names, batch, weights), batch
+
+    @cached_property
+    def survey(self) -> tuple[Rows, Design]:
+        """A reference survey's rows, which are a sample too and so are held in memory, and its design."""
+        table, weights, design = self.census.survey(tuple(self.variables))
+        return self._rows(tuple(self.variables), table, weights), design
+
+    def _rows(self, names: Term, table: Dataset, weights: Floats) -> Rows:
+        columns = {name: self.codings[name].of_rows(table) for name in names}
+        return Rows({name: self.variables[name] for name in names}, columns, weights * self._scale)
 
     def _categories(self, term: Term) -> list[Category]:
         return [variable for name in term if isinstance(variable := self.variables[name], Category)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from evenhand.data.alignment import Aligner
+from evenhand.data.alignment import Aligner, one_spelling
 from evenhand.data.dataset import Dataset
 from evenhand.data.design import read_design
 from evenhand.data.levels import is_total, level_of
@@ -17,7 +17,9 @@ from evenhand.data.variables import Rows, Term
 from evenhand.errors import DataError, collect
 
 
-def pose(aligner: Aligner, sample: Sample, terms: Sequence[Term], need: Need, note: Note) -> Problem:
+def pose(
+    aligner: Aligner, sample: Sample, terms: Sequence[Term], others: Sequence[str], need: Need, note: Note
+) -> Problem:
     table = aligner.sample
     count = table.frame.height
     if not count:
@@ -29,11 +31,13 @@ def pose(aligner: Aligner, sample: Sample, terms: Sequence[Term], need: Need, no
     if not base.any():
         raise DataError(f"Every {sample.base_weight} in {table.name} is 0.", variable=sample.base_weight)
     design = read_design(table, sample.strata, sample.cluster, sample.fpc)
-    if sample.link:
-        Link(table, sample.link).verify(aligner.census)
+    link = Link(table, sample.link) if sample.link else None
+    if link:
+        link.verify(aligner.census)
 
-    aligner.require_other_recodes(terms)
-    codings, columns, population = aligner.align(terms)
+    aligned = one_spelling([*terms, *((name,) for name in others)])
+    aligner.require_other_recodes(aligned)
+    codings, columns, population = aligner.align(aligned)
     total = given = float(base.sum())
     # Base weights that nothing adjusts keep their own total.
     size = population.size if population else aligner.settings.population_size
@@ -48,7 +52,7 @@ def pose(aligner: Aligner, sample: Sample, terms: Sequence[Term], need: Need, no
         settings=aligner.settings,
         known_population=population,
         has_base_weights=sample.base_weight is not None,
-        linked=sample.link is not None,
+        link=link,
     )
     if not base.all():
         problem = problem.take(base > 0)

@@ -1,11 +1,14 @@
 """A sample and a population in one set of codes: everything that a method is given."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.census import Kind
+from evenhand.data.dataset import find_column
 from evenhand.data.design import Design
+from evenhand.data.link import Link
 from evenhand.data.population import AlignedPopulation
 from evenhand.data.variables import Category, Quantity, Rows, Term, Variable
 from evenhand.errors import DataError, Fault, UsageError
@@ -17,7 +20,7 @@ class Problem:
     """`sample.weights` are the base weights, all positive, scaled to add up to `total`.
 
     `positions` says where each row stands in the user's table, since rows without weight are left out.
-    `linked` means that the respondents are known to be rows of the population's frame.
+    `link` is set where the respondents are known to be rows of the population's frame.
     """
 
     sample: Rows
@@ -28,7 +31,8 @@ class Problem:
     settings: Settings
     known_population: AlignedPopulation | None
     has_base_weights: bool = False
-    linked: bool = False
+    link: Link | None = None
+    memo: dict[object, Any] = field(default_factory=dict, init=False, repr=False)  # For work that outcomes share.
 
     @property
     def population(self) -> AlignedPopulation:
@@ -39,6 +43,11 @@ class Problem:
     @property
     def variables(self) -> Mapping[str, Variable]:
         return self.sample.variables
+
+    @property
+    def names(self) -> Term:
+        """The variables of the terms. `variables` also holds any that a method's options name."""
+        return tuple(dict.fromkeys(name for term in self.terms for name in term))
 
     @property
     def base_weights(self) -> Floats:
@@ -57,6 +66,10 @@ class Problem:
         sample = self.sample.take(rows)
         sample = replace(sample, weights=sample.weights * (self.total / sample.weights.sum()))
         return replace(self, sample=sample, positions=self.positions[rows], design=self.design.take(rows))
+
+    def spelling(self, name: str) -> str:
+        """The key in `variables` of a name that the user typed."""
+        return find_column(name, self.variables, "the adjustment variables")
 
     def require_categories(self, method: str) -> None:
         """Stop at an uncut quantity: 1..56 may be ages or state codes, and only the user knows."""
@@ -77,7 +90,7 @@ class Problem:
             raise DataError(faults)
 
     def _of_type(self, kind: type, names: Sequence[str] | None) -> Term:
-        listed = self.variables if names is None else names
+        listed = self.names if names is None else names
         return tuple(name for name in listed if isinstance(self.variables[name], kind))
 
 

@@ -10,7 +10,7 @@ from evenhand.data.census import Kind
 from evenhand.data.cuts import read_span
 from evenhand.data.levels import is_total, match_key
 from evenhand.data.problem import Note, Problem
-from evenhand.data.variables import Term
+from evenhand.data.variables import Rows, Term
 from evenhand.errors import DataError, Fault, counted, listing
 
 _PROBE_ROWS = 5_000
@@ -133,6 +133,16 @@ def _require_no_slip(problem: Problem, cells: Cells) -> None:
             f"Cut it where the bands start, as in --cut {name}={edges}.",
             variable=name,
         )
+
+
+def covered(problem: Problem, rows: Rows) -> Rows:
+    """Population rows with no weight in the levels that `--unsampled drop` leaves out."""
+    if problem.settings.unsampled != "drop":
+        return rows
+    weights = rows.weights
+    for name in problem.categories([name for name in problem.names if name in rows.variables]):
+        weights = weights * np.isin(rows[name], problem.sample[name])
+    return rows.weighted(weights)
 
 
 def describe_unmatched(problem: Problem, tables: Sequence[Cells]) -> str:

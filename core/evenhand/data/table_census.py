@@ -11,6 +11,7 @@ import polars as pl
 from evenhand.arrays import Floats
 from evenhand.data.census import Kind, Split, Tally
 from evenhand.data.dataset import Dataset, find_column, is_text, matching_name, name_key
+from evenhand.data.design import Design, read_design
 from evenhand.data.factors import Factor, factorize
 from evenhand.data.levels import level_of, match_key
 from evenhand.data.sources import Population
@@ -34,11 +35,12 @@ class TableCensus:
         self.kind = Kind.SURVEY if description.weight else Kind.CELLS if description.count else Kind.FRAME
         self._schema = table.schema
         self._weight = description.weight or description.count
+        self._count_like = [column for column in self._schema if name_key(column) in _COUNT_NAMES]
         self._head: Dataset | None = None
 
     def require(self, name: str) -> None:
         column = self._column(name)
-        counts = [other for other in self._schema if name_key(other) in _COUNT_NAMES and other != column]
+        counts = [other for other in self._count_like if other != column]
         if self.kind == Kind.FRAME and counts and self._looks_like_cells(counts[0]):
             raise DataError(
                 f"{self.name} has one row for each cell and a column {counts[0]!r}, so its rows are hardly units.",
@@ -57,7 +59,7 @@ class TableCensus:
 
     def has_many_values(self, name: str, most: int) -> bool:
         if most < _HEAD_ROWS:
-            return self._first_values(name).column(name).drop_nulls().n_unique() > most
+            return len(factorize(self._first_values(name).column(name)).values) > most
         return self.table.read([self._column(name)], limit=2 * most).n_unique() > most
 
     def limits(self, name: str) -> tuple[float, float]:
@@ -83,7 +85,7 @@ class TableCensus:
         for splits, groups in zip(groupings, self.table.aggregate(keys, sums + checks), strict=True):
             columns = groups.get_columns()
             factors = [factorize(column) for column in columns[: len(splits)]]
-            measured = [column.cast(pl.Float64).fill_null(0).to_numpy() for column in columns[len(splits) :]]
+            measured = [_sums(column) for column in columns[len(splits) :]]
             totals, faults = measured[: len(sums)], measured[len(sums) :]
             if any(map(np.any, faults)) or not np.isfinite(totals).all() or _unreadable(splits, factors):
                 raise self._explain(quantities, [split.name for split in splits if split.edges])
@@ -97,12 +99,16 @@ class TableCensus:
         return self.table.quantiles(self._number(name), shares, weight)
 
     def batches(self, names: Sequence[str], size: int) -> Iterator[tuple[Dataset, Floats]]:
-        columns = list(dict.fromkeys(map(self._column, filter(None, [*names, self._weight]))))
         offset = 0
-        for frame in self.table.batches(columns, size):
+        for frame in self.table.batches(self._columns(names), size):
             batch = Dataset(frame, self.name, self.table.text_format, offset)
-            yield batch, batch.weights(self._weight) if self._weight else np.ones(frame.height)
+            yield batch, self._weights(batch)
             offset += frame.height
+
+    def survey(self, names: Sequence[str]) -> tuple[Dataset, Floats, Design]:
+        strata, cluster = self.description.strata, self.description.cluster
+        rows = Dataset(self.table.read(self._columns([*names, strata, cluster])), self.name, self.table.text_format)
+        return rows, self._weights(rows), read_design(rows, strata, cluster)
 
     @property
     def head(self) -> Dataset:
@@ -118,6 +124,12 @@ class TableCensus:
 
     def _column(self, name: str) -> str:
         return find_column(name, self._schema, self.name)
+
+    def _columns(self, names: Sequence[str | None]) -> list[str]:
+        return list(dict.fromkeys(map(self._column, filter(None, [*names, self._weight]))))
+
+    def _weights(self, rows: Dataset) -> Floats:
+        return rows.weights(self._weight) if self._weight else np.ones(rows.frame.height)
 
     def _rules(self, name: str) -> Mapping[object, object]:
         return self._recodes.get(self._column(name), {})
@@ -158,3 +170,8 @@ class TableCensus:
 
 def _unreadable(splits: Sequence[Split], factors: Sequence[Factor]) -> bool:
     return any(split.edges and -1 in factor.values for split, factor in zip(splits, factors, strict=True))
+
+
+def _sums(column: pl.Series) -> Floats:
+    """SQL's sum of nothing is null."""
+    return (column.fill_null(0) if column.has_nulls() else column).to_numpy().astype(np.float64)

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.arrays import Flags, Floats, Integers
-from evenhand.data.levels import Level
+from evenhand.data.levels import Level, match_key
 from evenhand.errors import UsageError, counted
 
 Term = tuple[str, ...]
@@ -21,6 +22,11 @@ class Category:
     name: str
     levels: tuple[Level, ...]
     edges: tuple[float, ...] | None = None
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the order of the levels may mean something: bands, or numbers."""
+        return self.edges is not None or not any(isinstance(match_key(level), str) for level in self.levels)
 
     def __str__(self) -> str:
         if self.edges is not None:
@@ -55,9 +61,24 @@ class Rows:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.columns[name]
 
-    def take(self, rows: Flags | Integers) -> "Rows":
+    def take(self, rows: Flags | Integers | slice) -> "Rows":
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Rows(self.variables, columns, self.weights[rows])
+
+    def only(self, names: Iterable[str]) -> "Rows":
+        variables = {name: self.variables[name] for name in names}
+        return Rows(variables, {name: self.columns[name] for name in variables}, self.weights)
+
+    def weighted(self, weights: Floats) -> "Rows":
+        return Rows(self.variables, self.columns, weights)
+
+    def with_quantity(self, name: str, values: Floats) -> "Rows":
+        return Rows({**self.variables, name: Quantity(name)}, {**self.columns, name: values}, self.weights)
+
+    @staticmethod
+    def stack(parts: Sequence["Rows"]) -> "Rows":
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0].variables}
+        return Rows(parts[0].variables, columns, np.concatenate([part.weights for part in parts]))
 
 
 def split_cross(text: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Outcomes, read from the sample's own table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ MAX_OUTCOME_LEVELS = 200
 
 @dataclass(frozen=True)
 class Outcome:
-    """A value for each row of the user's table, NaN where blank. With `levels`, values are positions in it."""
+    """A value for each row, NaN where blank. With `levels`, values are positions in it."""
 
     name: str
     values: Floats
@@ -29,7 +29,10 @@ class Outcome:
     def is_share(self) -> bool:
         return self.levels is not None or bool(np.isin(self.values[self.answered], (0, 1)).all())
 
-    def parts(self, rows: Integers) -> list[tuple[Level, Floats]]:
+    def take(self, rows: Integers) -> "Outcome":
+        return replace(self, values=self.values[rows])
+
+    def parts(self, rows: Integers | slice = slice(None)) -> list[tuple[Level, Floats]]:
         """What is averaged: the values, or an indicator for each level. Blanks become 0."""
         values = self.values[rows]
         if self.levels is None:

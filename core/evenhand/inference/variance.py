@@ -32,7 +32,7 @@ class Linearisation:
 
     def _variance(self, residuals: Floats) -> float:
         weights, design = self.weights, self.problem.design
-        if self.problem.linked and not design.stated and self.problem.total == self.problem.population.size:
+        if self.problem.link and not design.stated and self.problem.total == self.problem.population.size:
             # Each respondent is one unit of the frame, and stands for w - 1 others that were not seen.
             return float((weights * (weights - 1)).clip(min=0) @ residuals**2)
         return variance_of_total(weights * residuals, design)

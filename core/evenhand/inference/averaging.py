@@ -1,0 +1,122 @@
+"""From a model's predictions to draws of the population's means, reading the population a batch at a time."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.arrays import Floats
+from evenhand.context import Context
+from evenhand.data.cells import Cells
+from evenhand.data.census import Kind
+from evenhand.data.support import covered
+from evenhand.data.variables import Rows
+from evenhand.inference.posterior import Posterior, Question
+from evenhand.inference.predictors import Predictor
+from evenhand.inference.statistics import DomainRatios
+from evenhand.inference.variance import variance_of_total
+
+
+class Sums(NamedTuple):
+    means: Floats  # parts x draws x domains
+    variances: Floats
+    units: Floats  # domains
+
+
+def population_posterior(predictor: Predictor, question: Question, context: Context) -> Posterior:
+    """Chen's estimator: what the respondents said, and predictions with their noise for everyone else."""
+    problem, population = question.problem, question.problem.population
+
+    def batches() -> Iterable[Rows]:
+        done = 0.0
+        for rows in population.batches():
+            context.progress("averaging over the population", done, population.size or 1.0)
+            done += rows.weights.sum()
+            yield covered(problem, rows)
+
+    everyone = _sum_by_domain(predictor, batches(), question.domains)
+    with np.errstate(invalid="ignore"):
+        means = everyone.means / everyone.units
+        widening = (
+            None if predictor.noise is None or predictor.noise_is_even else _widening(means[0], predictor, question)
+        )
+        if population.counts_units:
+            means = _with_known_respondents(means, everyone, predictor, question, context.random)
+        if widening is not None:
+            centre = np.median(means, axis=1, keepdims=True)
+            means = centre + widening * (means - centre)
+        if population.kind == Kind.SURVEY:
+            means += _survey_errors(predictor, question, context.random)
+    if question.outcome.is_share:
+        means = means.clip(0, 1)
+    return Posterior(
+        means.transpose(0, 2, 1).reshape(predictor.parts, len(question.domains), predictor.chains, -1),
+        (lambda: population_posterior(predictor.longer(), question, context)) if predictor.can_run_longer else None,
+        predictor,
+    )
+
+
+def _sum_by_domain(predictor: Predictor, batches: Iterable[Rows], domains: Cells) -> Sums:
+    shape = (predictor.parts, predictor.draws, len(domains))
+    sums = Sums(np.zeros(shape), np.zeros(shape), np.zeros(len(domains)))
+    for rows in batches:
+        domain_of_row = np.where(rows.weights > 0, domains.locate(rows), np.intp(-1))
+        if len(domains) > 1 or domain_of_row.min() < 0:
+            order = np.argsort(domain_of_row, kind="stable")[np.count_nonzero(domain_of_row < 0) :]
+            rows, domain_of_row = rows.take(order), domain_of_row[order]
+        if len(rows):
+            starts = np.flatnonzero(np.diff(domain_of_row, prepend=-1))
+            totals, present = predictor.totals(rows, np.append(starts, len(rows))), domain_of_row[starts]
+            sums.means[..., present] += totals.means
+            sums.variances[..., present] += totals.variances
+            sums.units[present] += np.add.reduceat(rows.weights, starts)
+    return sums
+
+
+def _with_known_respondents(
+    means: Floats, everyone: Sums, predictor: Predictor, question: Question, random: np.random.Generator
+) -> Floats:
+    sample, domains = question.problem.sample, question.domains
+    respondents = _sum_by_domain(predictor, [sample.weighted(np.ones(len(sample)))], domains)
+    places = domains.locate(sample).astype(np.intp) + 1
+    said = np.array([np.bincount(places, values, len(domains) + 1)[1:] for _, values in question.outcome.parts()])
+    others = everyone.units - respondents.units
+    noise = np.sqrt((everyone.variances - respondents.variances).clip(min=0)) * random.standard_normal(means.shape)
+    unseen = (everyone.means - respondents.means + noise) * (others > 0)
+    if question.outcome.is_share:
+        unseen = unseen.clip(0, others)
+    # A domain with more respondents than units cannot contain them, and keeps the plain prediction.
+    return np.where(others >= 0, (said[:, None] + unseen) / everyone.units, means)
+
+
+def _widening(means: Floats, predictor: Predictor, question: Question) -> Floats:
+    """A sandwich correction to each domain's spread, for noise that differs between respondents.
+
+    A respondent's pull on an estimate is proportional to the posterior covariance of the two. The model takes every
+    squared residual to be the average one; here each counts by its own pull. Nothing is ever narrowed.
+    """
+    sample, deviations = question.problem.sample, means - means.mean(axis=0)
+    pulls, pulled_noise, noise = np.zeros(means.shape[1]), np.zeros(means.shape[1]), 0.0
+    for stretch in predictor.stretches(len(sample)):
+        predicted = predictor.predict(sample.take(stretch))[0]
+        centre = predicted.mean(axis=0)
+        squared_pulls = np.square(deviations.T.astype(predicted.dtype) @ (predicted - centre), dtype=np.float64)
+        squared_residuals = (question.outcome.values[stretch] - centre) ** 2
+        pulls += squared_pulls.sum(axis=1)
+        pulled_noise += squared_pulls @ squared_residuals
+        noise += squared_residuals.sum() / len(sample)
+    return np.sqrt(np.fmax(pulled_noise / (pulls * noise), 1))
+
+
+def _survey_errors(predictor: Predictor, question: Question, random: np.random.Generator) -> Floats:
+    """Draws of the error in a reference survey's mean prediction, from its linearised variance."""
+    rows, design = question.problem.population.survey
+    design.require_two_units()
+    weights, domains = covered(question.problem, rows).weights, question.domains
+    domain_of_row, errors = domains.locate(rows).clip(min=0), []
+    for predicted in predictor.mean(rows):
+        means = DomainRatios(predicted, np.ones(len(rows)), domain_of_row, len(domains))
+        errors.append([variance_of_total(weights * values, design) ** 0.5 for values in means.influences(weights)])
+    freedom = max(design.degrees_of_freedom(weights > 0), 3)
+    deviates = random.standard_t(freedom, (predictor.parts, predictor.draws, len(domains)))
+    return np.asarray(np.array(errors)[:, None] * deviates)

@@ -1,0 +1,98 @@
+"""Draws of the population's means: what is asked for, whether they have converged, and their summary."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.arrays import Floats
+from evenhand.data.cells import Cells
+from evenhand.data.problem import Problem
+from evenhand.errors import FitError
+from evenhand.inference.outcomes import Outcome
+from evenhand.inference.predictors import Predictor
+from evenhand.inference.table import Summary
+
+MAX_R_HAT = 1.05
+MIN_EFFECTIVE_DRAWS = 200
+_MAX_DOUBLINGS = 6
+
+
+@dataclass(frozen=True)
+class Question:
+    """The mean of an outcome in each of the population's `domains`. Every row of the problem has answered."""
+
+    problem: Problem
+    outcome: Outcome
+    domains: Cells
+
+
+class Mixing(NamedTuple):
+    """The worst over the estimates, by the rank-normalised measures of Vehtari and others (2021)."""
+
+    r_hat: float
+    effective_draws: float
+
+    @property
+    def passes(self) -> bool:
+        return self.r_hat <= MAX_R_HAT and self.effective_draws >= MIN_EFFECTIVE_DRAWS
+
+    def __str__(self) -> str:
+        return f"R-hat {self.r_hat:.3f}, {self.effective_draws:,.0f} effective draws"
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """`draws` is parts x domains x chains x draws. `longer` runs the sampler on, unless its length is fixed."""
+
+    draws: Floats
+    longer: Callable[[], "Posterior"] | None = None
+    predictor: Predictor | None = None  # The model behind the draws, for diagnostics.
+
+    @cached_property
+    def mixing(self) -> Mixing:
+        from arviz_stats.base import array_stats
+
+        draws = self.draws[np.ptp(self.draws, axis=(2, 3)) > 0]
+        if not len(draws):
+            return Mixing(1.0, np.inf)
+        if draws.shape[2] < 8:
+            return Mixing(np.inf, 0.0)
+        # A lone chain is compared with itself, by halves.
+        halves = draws if draws.shape[1] > 1 else draws[..., draws.shape[2] % 2 :].reshape(len(draws), 2, -1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            r_hat = np.fmax.reduce(array_stats.rhat(halves), initial=1.0)
+            return Mixing(float(r_hat), float(np.nanmin(array_stats.ess(draws))))
+
+    def converged(self, what: str) -> "Posterior":
+        posterior = self
+        for _ in range(_MAX_DOUBLINGS):
+            if posterior.longer is None or posterior.mixing.passes:
+                return posterior
+            posterior = posterior.longer()
+        if posterior.mixing.passes:
+            return posterior
+        raise FitError(
+            f"The chains for {what} have not converged ({posterior.mixing}) after {2**_MAX_DOUBLINGS} times their "
+            f"first length. R-hat must be at most {MAX_R_HAT}, with {MIN_EFFECTIVE_DRAWS} effective draws.",
+            "Use fewer variables or groups, or fix the length yourself with --set draws=N.",
+        )
+
+    def summaries(self, confidence: float, *, are_shares: bool) -> list[Summary]:
+        """For each part: the median, the standard deviation and the equal-tailed interval."""
+        draws = self.draws.reshape(*self.draws.shape[:2], -1)
+        median, lower, upper = np.quantile(draws, [0.5, (1 - confidence) / 2, (1 + confidence) / 2], axis=2)
+        if are_shares:
+            # Medians of shares need not add up to 1.
+            median = (median / median.sum(axis=0)).clip(lower, upper)
+        return list(map(Summary, median, draws.std(axis=2), lower, upper))
+
+
+@dataclass(frozen=True)
+class Run:
+    """A question that a model has answered."""
+
+    question: Question
+    posterior: Posterior

@@ -1,0 +1,127 @@
+"""The result of an outcome model or an estimator, which is fitted for each outcome when that is first asked for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Flags, Floats
+from evenhand.contracts import Adjustment, Estimator, Evidence, OutcomeModel
+from evenhand.data.cells import Cells
+from evenhand.data.dataset import matching_name
+from evenhand.data.problem import Problem
+from evenhand.data.support import describe_unsampled, require_support, unsampled_cells
+from evenhand.data.variables import Term
+from evenhand.errors import DataError, PluginError, counted, listing
+from evenhand.fit import Fit, Study
+from evenhand.inference.averaging import population_posterior
+from evenhand.inference.domains import Domains, label_cells
+from evenhand.inference.outcomes import Outcome
+from evenhand.inference.posterior import Posterior, Question, Run
+from evenhand.inference.predictors import Predictor
+from evenhand.inference.statistics import DomainRatios, Request
+from evenhand.inference.table import Bases, Summary, estimate_table
+from evenhand.settings import Settings
+
+MAX_ESTIMATES = 20_000  # For one outcome, each with thousands of draws.
+
+
+class ModelFit(Fit):
+    def __init__(self, method: Adjustment, study: Study) -> None:
+        super().__init__(method, study)
+        self._problems: dict[Term, Problem] = {(): self._supported(study.problem)}
+        self._predictors: dict[tuple[str, Term], Predictor] = {}
+        self._runs: dict[tuple[str, Term], Run] = {}
+
+    def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
+        self.estimate(outcome, by)
+        draws = self._runs[outcome, tuple(self._names(by))].posterior.draws
+        return draws.reshape(-1, *draws.shape[2:]).transpose(1, 2, 0).copy()
+
+    def _evidence(self) -> Evidence:
+        return Evidence(self.problem, None, tuple(self._runs.values()))
+
+    def _estimate(
+        self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
+    ) -> list[pl.DataFrame]:
+        if request.kind not in ("mean", "total"):
+            self._refuse(f"a {request.kind}")
+        problem = self._problem_for(by)
+        cells = problem.population.cells([tuple(map(problem.spelling, by))])[0]
+        labels = dict(zip(by, label_cells(self.study.aligner, cells).values(), strict=True))
+        domains = Domains(len(cells), labels, cells.locate(problem.sample))
+        tables = []
+        for outcome in outcomes:
+            answered = outcome.answered[problem.positions]
+            if settings.blanks == "answered" and not answered.all():
+                self._refuse("estimates among those who answered, since it predicts for everyone")
+            if (outcome.name, tuple(by)) not in self._runs:
+                self._runs[outcome.name, tuple(by)] = self._run(problem, outcome, cells)
+            posterior = self._runs[outcome.name, tuple(by)].posterior
+            summaries = posterior.summaries(settings.confidence, are_shares=outcome.levels is not None)
+            if request.kind == "total":
+                summaries = [Summary(*(values * cells.counts for values in summary)) for summary in summaries]
+            rows = list(zip(outcome.levels or [None], summaries, strict=True))
+            bases = _bases(problem, answered, domains)
+            tables.append(estimate_table(outcome.name, str(request), rows, bases, domains, self.method.name))
+        return tables
+
+    def _problem_for(self, by: Sequence[str]) -> Problem:
+        """A model that ignored the groups would deny their differences, and be too sure of it."""
+        added = tuple(name for name in by if matching_name(name, self.problem.names) is None)
+        if added not in self._problems:
+            self._problems[added] = self._supported(
+                self.study.pose([*self.problem.terms, *((name,) for name in added)])
+            )
+            self.study.context.note(f"The model for estimates by {listing(added)} includes it as a variable.")
+        problem = self._problems[added]
+        for name in problem.quantities([*map(problem.spelling, by)]):
+            way_out = f"Add --cut {name}=q5 or --categorical {name}."
+            raise DataError(f"{name} is a quantity, so it makes no groups.", way_out, variable=name)
+        return problem
+
+    def _supported(self, problem: Problem) -> Problem:
+        """A model may predict levels that have no respondents, unless the user drops them."""
+        tables = problem.population.cells([(name,) for name in problem.categories()])
+        require_support(problem, tables, unsampled=False)
+        for cells in tables if problem.settings.unsampled == "drop" else ():
+            if (empty := unsampled_cells(problem, cells)).any():
+                self.study.context.note(f"Left out for want of respondents: {describe_unsampled(cells, empty)}.")
+        return problem
+
+    def _run(self, problem: Problem, outcome: Outcome, cells: Cells) -> Run:
+        name, answered = outcome.name, outcome.answered[problem.positions]
+        if (estimates := len(cells) * len(outcome.levels or [None])) > MAX_ESTIMATES:
+            raise DataError(
+                f"{name} would have {estimates:,} estimates; the limit is {MAX_ESTIMATES:,}.", "Use fewer groups."
+            )
+        if not answered.all():
+            blanks = counted(int((~answered).sum()), "respondent")
+            self.study.context.note(f"{name} is blank for {blanks}; the model predicts for them as for everyone.")
+            problem = problem.take(answered)
+        question = Question(problem, outcome.take(problem.positions), cells)
+        if np.ptp(question.outcome.values) == 0:
+            raise DataError(
+                f"{name} has only one value, so there is nothing to model.", "Use a weighting method.", variable=name
+            )
+        posterior = self._posterior(question).converged(name)
+        if np.isinf(posterior.draws).any() or np.isnan(posterior.draws).all(axis=(1, 2, 3)).any():
+            raise PluginError(f"The {self.method.kind} {self.method.name} gave no finite estimate of {name}.")
+        return Run(question, posterior)
+
+    def _posterior(self, question: Question) -> Posterior:
+        context = self.study.context
+        if isinstance(self.method, Estimator):
+            return self.method.estimate(question, context.afresh())
+        assert isinstance(self.method, OutcomeModel)
+        key = (question.outcome.name, question.problem.names)
+        if key not in self._predictors:
+            self._predictors[key] = self.method.fit(question.problem, question.outcome, context.afresh())
+        return population_posterior(self._predictors[key], question, context.afresh())
+
+
+def _bases(problem: Problem, answered: Flags, domains: Domains) -> Bases:
+    inside, domain_of_row = (domains.of_row >= 0).astype(np.float64), domains.of_row.clip(min=0)
+    shares = DomainRatios(answered * inside, inside, domain_of_row, domains.count).at(problem.base_weights)
+    counts = np.bincount(domain_of_row[answered & (inside > 0)], minlength=domains.count)
+    return Bases(counts, np.full(domains.count, np.nan), shares)

@@ -1,0 +1,50 @@
+"""How the compiled kernels are built and run."""
+
+import os
+import zlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Reordering sums lets loops vectorise. Infinities and NaN keep their meaning.
+_FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
+# numba notices a change only in a kernel's own file, not in the kernels that it calls.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
+
+
+def kernel(function: F) -> F:
+    """Compile a function that allocates nothing. Without reference counts, passing records of arrays is free."""
+    function.__qualname__ += f"_{_SOURCES:x}"
+    options: dict[str, Any] = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy", "_nrt": False}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # There is nowhere to write a cache.
+        return cast(F, numba.njit(**options)(function))
+
+
+def step(function: F) -> F:
+    """A small part of a kernel, compiled into its callers."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(fastmath=_FASTMATH, error_model="numpy", forceinline=True, **options)(function))
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether a kernel has been called in this process. The first call may have to compile it."""
+    return bool(function.signatures)
+
+
+def in_threads(work: Callable[[T], R], items: Iterable[T], threads: int | None) -> list[R]:
+    """Results in the order of the items, whatever the number of threads. None means one for each core."""
+    listed = list(items)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if (workers := min(threads or cores, len(listed))) <= 1:
+        return list(map(work, listed))
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(work, listed))

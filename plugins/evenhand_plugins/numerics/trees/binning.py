@@ -1,0 +1,64 @@
+"""Predictors as 16-bit bins, which is all that trees need to know of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand_plugins.numerics.kernels import kernel
+from evenhand_plugins.numerics.trees.rules import BLANK_BIN, FIRST_BIN
+from evenhand_plugins.numerics.trees.state import Array
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Codes below `count`. If `ordered`, rules may also cut them by their order."""
+
+    count: int
+    ordered: bool = False
+
+    def describe(self) -> tuple[int, bool, bool, bool]:
+        return self.count, self.ordered and self.count > 2, True, False
+
+    def bin(self, codes: Array, out: Array) -> None:
+        np.add(codes, np.uint16(FIRST_BIN), out=out, casting="unsafe")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Numbers, cut at `edges`. Blanks have a bin of their own, which rules send either way."""
+
+    edges: Array
+    blanks: bool
+
+    @classmethod
+    def of(cls, values: Array, cuts: int) -> "Scale":
+        """Edges evenly spaced on the average of two scales: the values' ranks, and the values themselves.
+
+        Ranks alone would leave few cuts where the sample is thin, which is where the population needs them.
+        """
+        distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        if len(distinct) <= cuts + 1:
+            edges = (distinct[:-1] + distinct[1:]) / 2
+        else:
+            ranks = np.cumsum(counts) - counts / 2
+            blend = ((ranks - ranks[0]) / np.ptp(ranks) + (distinct - distinct[0]) / np.ptp(distinct)) / 2
+            edges = np.interp(np.arange(1, cuts + 1) / (cuts + 1), blend, distinct)
+        return cls(edges, blanks=bool(counts.sum() < len(values)))
+
+    def describe(self) -> tuple[int, bool, bool, bool]:
+        return len(self.edges) + 1, len(self.edges) > 0, False, self.blanks
+
+    def bin(self, values: Array, out: Array) -> None:
+        _count_edges_below(values, self.edges, self.blanks, out)
+
+
+@kernel
+def _count_edges_below(values: Array, edges: Array, blanks: bool, out: Array) -> None:
+    """Comparing with every edge vectorises, and beats a binary search, whose branches cannot be predicted."""
+    # A model that saw no blank has learnt nothing about them, and takes the middle.
+    blank = BLANK_BIN if blanks else FIRST_BIN + len(edges) // 2
+    for row in range(len(values)):
+        value, below = values[row], FIRST_BIN
+        for edge in range(len(edges)):
+            below += edges[edge] < value
+        out[row] = blank if np.isnan(value) else below

@@ -1,0 +1,110 @@
+"""Splitting rules. One branch-free test in 16-bit arithmetic expresses every kind:
+
+    left if (bin * multiplier + offset) mod 2^16 < threshold
+
+| Kind                  | multiplier | offset  | threshold |
+|-----------------------|------------|---------|-----------|
+| cut, blanks go left   | 1          | 0       | the cut   |
+| cut, blanks go right  | 1          | -1      | the cut-1 |
+| one level             | 1          | -level  | 1         |
+| a random set of levels| random     | random  | 2^15      |
+
+The last parts any two levels with probability one half, however many there are.
+"""
+
+import numpy as np
+
+from evenhand_plugins.numerics.kernels import step
+from evenhand_plugins.numerics.trees.state import Array, Data, Record
+
+BLANK_BIN = 0
+FIRST_BIN = 4096  # Far enough from the blanks that no soft gate reaches them.
+MODULUS = 1 << 16
+
+
+@step
+def below(random: np.random.Generator, limit: int) -> int:
+    return int(random.random() * limit)
+
+
+@step
+def goes_left(bin_: np.uint16, multiplier: np.uint16, offset: np.uint16, threshold: np.uint16) -> bool:
+    return bool(np.uint16(bin_ * multiplier + offset) < threshold)
+
+
+@step
+def logistic(score: np.float32) -> np.float32:
+    """Within 2e-5 everywhere. The library's exp would keep the loop around it from vectorising."""
+    one = np.float32(1)
+    small = min(max(score, np.float32(-16)), np.float32(16)) * np.float32(-1 / 32)
+    power = one + small * (one + small * (np.float32(1 / 2) + small * np.float32(1 / 6)))
+    for _ in range(5):
+        power *= power
+    return one / (one + power)
+
+
+@step
+def pass_left(rule: Record, sharpness: float, bins: Array, arriving: Array, left: Array) -> float:
+    """Write the part of each row's mass that goes left, and return its sum. Sharpness 0 means a hard rule."""
+    multiplier, offset, threshold = rule.multiplier, rule.offset, rule.threshold
+    total = np.float32(0)
+    if sharpness == 0:
+        for row in range(len(bins)):
+            mass = arriving[row]
+            left[row] = mass = mass if goes_left(bins[row], multiplier, offset, threshold) else np.float32(0)
+            total += mass
+    else:
+        centre, slope = np.float32(threshold - 0.5), np.float32(sharpness)
+        for row in range(len(bins)):
+            distance = centre - np.float32(np.uint16(bins[row] * multiplier + offset))
+            left[row] = mass = arriving[row] * logistic(distance * slope)
+            total += mass
+    return float(total)
+
+
+@step
+def sharpness_of(rule: Record, data: Data, bandwidth: float) -> float:
+    """The slope of a gate in bins. Only cuts are ever soft, and only where the tree has a bandwidth."""
+    return 1 / (bandwidth * (data.predictors[rule.variable].levels - 1)) if rule.smooth and bandwidth > 0 else 0.0
+
+
+@step
+def set_rule(rule: Record, variable: int, multiplier: int, offset: int, threshold: int) -> None:
+    rule.variable, rule.multiplier, rule.offset, rule.threshold = variable, multiplier, offset, threshold
+
+
+@step
+def copy_rule(rule: Record, original: Record) -> None:
+    set_rule(rule, original.variable, original.multiplier, original.offset, original.threshold)
+    rule.smooth = original.smooth
+
+
+@step
+def draw_rule(rule: Record, variable: int, tree: Array, node: int, data: Data, random: np.random.Generator) -> None:
+    """Draw from the prior of rules on this variable at this node."""
+    predictor = data.predictors[variable]
+    rule.smooth = False
+    if predictor.blanks and (predictor.levels < 2 or random.random() < 0.1):
+        set_rule(rule, variable, 1, 0, BLANK_BIN + 1)
+    elif predictor.ordered and not (predictor.unordered and random.random() < 0.5):
+        low, high = _open_cuts(variable, predictor.levels, tree, node)
+        shift = below(random, 2) if predictor.blanks else 0
+        set_rule(rule, variable, 1, -shift, low + below(random, high - low) - shift)
+        rule.smooth = True
+    elif predictor.levels < 4 or random.random() < 0.5:
+        set_rule(rule, variable, 1, -FIRST_BIN - below(random, predictor.levels), 1)
+    else:
+        set_rule(rule, variable, 2 * below(random, MODULUS // 2) + 1, below(random, MODULUS), MODULUS // 2)
+
+
+@step
+def _open_cuts(variable: int, levels: int, tree: Array, node: int) -> tuple[int, int]:
+    """The range of cuts that the node's ancestors leave; all cuts if they leave none."""
+    low, high = FIRST_BIN + 1, FIRST_BIN + levels
+    while node > 1:
+        parent = tree[node // 2]
+        if parent.variable == variable and parent.smooth:
+            cut = np.int64(parent.threshold) + (parent.offset != 0)
+            low, high = (max(low, cut + 1), high) if node % 2 else (low, min(high, cut))
+        node //= 2
+    return (low, high) if low < high else (FIRST_BIN + 1, FIRST_BIN + levels)

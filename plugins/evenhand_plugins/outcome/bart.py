@@ -1,0 +1,40 @@
+from typing import ClassVar
+
+from evenhand.plugin import Context, Outcome, OutcomeModel, Predictor, Problem, Rows, option
+from evenhand_plugins.outcome.design import require_no_design
+from evenhand_plugins.outcome.levels import model_levels
+from evenhand_plugins.outcome.tree_options import TreeOptions
+
+
+class Bart(OutcomeModel, TreeOptions):
+    """Predict the outcome for the whole population with Bayesian additive regression trees.
+
+    Gaussian errors for a number, a probit link for a 0/1 outcome, and a sequence of probits for levels.
+    Chen (2024); Liu, Gelman and Chen (2023).
+    """
+
+    name = "bart"
+    soft: ClassVar[bool] = False
+
+    def fit(self, problem: Problem, outcome: Outcome, context: Context) -> Predictor:
+        require_no_design(problem, self.name)
+        return self.fit_rows(problem.sample.only(problem.names), outcome, context)
+
+    def fit_rows(self, rows: Rows, outcome: Outcome, context: Context) -> Predictor:
+        from evenhand_plugins.outcome.tree_predictor import grow_trees
+
+        return model_levels(
+            rows, outcome, lambda rows, outcome: grow_trees(rows, outcome, self, context, soft=self.soft)
+        )
+
+
+class SoftBart(Bart):
+    """As bart, with soft trees: smooth gates on quantities, each tree with a bandwidth of its own.
+
+    Chen (2024); Linero and Yang (2018).
+    """
+
+    name = "sbart"
+    soft = True
+
+    trees: int = option(20, "The number of trees.", ge=1, le=1000)

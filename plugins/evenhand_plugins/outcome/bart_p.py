@@ -1,0 +1,110 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from evenhand.plugin import (
+    Category,
+    Context,
+    DataError,
+    Floats,
+    Integers,
+    Outcome,
+    Predictor,
+    Problem,
+    PropensityModel,
+    Rows,
+    Totals,
+    UsageError,
+    fit_propensity,
+    option,
+    part,
+    split_names,
+)
+from evenhand_plugins.outcome.bart import Bart, SoftBart
+from evenhand_plugins.outcome.design import require_no_design
+
+PROPENSITY = "(propensity)"
+
+
+class BartP(Bart):
+    """As bart, with the chance of being in the sample as one more covariate, on the logit scale.
+
+    That protects against leaving out of the outcome model a variable that drives selection. Chen (2024).
+    """
+
+    name = "bart-p"
+
+    propensity_model: PropensityModel = part("bart", "The model of who is in the sample.")
+    propensity_on: str | tuple[str, ...] = option((), "Its variables, if not those of --on.")
+    propensity_column: str | None = option(None, "A column, on both sides, that already holds the propensity.")
+
+    def other_variables(self) -> Sequence[str]:
+        if self.propensity_column and self.propensity_on:
+            raise UsageError("Give propensity_on or propensity_column, not both.")
+        return [self.propensity_column] if self.propensity_column else split_names(self.propensity_on)
+
+    def fit(self, problem: Problem, outcome: Outcome, context: Context) -> Predictor:
+        require_no_design(problem, self.name)
+        names = tuple(map(problem.spelling, self.other_variables()))
+        if self.propensity_column:
+            score = _given_score(problem, names[0])
+        else:
+            score = fit_propensity(self.propensity_model, problem, names or problem.names, context).score
+
+        def with_score(rows: Rows) -> Rows:
+            return rows.only(problem.names).with_quantity(PROPENSITY, score(rows))
+
+        return Augmented(self.fit_rows(with_score(problem.sample), outcome, context), with_score)
+
+
+class SoftBartP(BartP):
+    """As sbart, with the chance of being in the sample as one more covariate, on the logit scale.
+
+    Chen (2024).
+    """
+
+    name = "sbart-p"
+    soft = True
+
+    trees: int = option(SoftBart().trees, "The number of trees.", ge=1, le=1000)
+
+
+def _given_score(problem: Problem, name: str) -> Callable[[Rows], Floats]:
+    variable = problem.variables[name]
+
+    def score(rows: Rows) -> Floats:
+        try:
+            chances = (
+                np.array(variable.levels, dtype=float)[rows[name]] if isinstance(variable, Category) else rows[name]
+            )
+        except ValueError:
+            chances = np.array([np.nan])
+        if not ((chances >= 0) & (chances <= 1)).all():
+            raise DataError(f"{name} must hold a chance from 0 to 1 in every row.", variable=name)
+        chances = chances.clip(1e-9, 1 - 1e-9)
+        return np.asarray(np.log(chances / (1 - chances)))
+
+    return score
+
+
+class Augmented(Predictor):
+    """A predictor whose rows first gain a column."""
+
+    def __init__(self, inner: Predictor, augment: Callable[[Rows], Rows]) -> None:
+        self._inner, self._augment = inner, augment
+        self.parts, self.draws, self.chains = inner.parts, inner.draws, inner.chains
+        self.noise, self.noise_is_even = inner.noise, inner.noise_is_even
+
+    def predict(self, rows: Rows) -> Any:
+        return self._inner.predict(self._augment(rows))
+
+    def totals(self, rows: Rows, edges: Integers) -> Totals:
+        return self._inner.totals(self._augment(rows), edges)
+
+    @property
+    def can_run_longer(self) -> bool:
+        return self._inner.can_run_longer
+
+    def longer(self) -> Predictor:
+        return Augmented(self._inner.longer(), self._augment)

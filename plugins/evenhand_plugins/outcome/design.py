@@ -1,0 +1,13 @@
+"""For outcome models that treat respondents as independent and alike."""
+
+from evenhand.plugin import Problem, UsageError, listing
+
+
+def require_no_design(problem: Problem, method: str) -> None:
+    """Ignoring clusters can make an interval a third of its right width."""
+    given = ["base weights"] * problem.has_base_weights + list(problem.design.stated)
+    if given:
+        raise UsageError(
+            f"{method} would ignore the sample's design ({listing(given)}).",
+            f"Use -m doubly-robust --set outcome_model={method}, which honours it.",
+        )

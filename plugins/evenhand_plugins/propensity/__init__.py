@@ -1,0 +1,9 @@
+"""Models of who is in the sample."""
+
+from evenhand.plugin import PropensityModel, hookimpl
+from evenhand_plugins.propensity.bart import ProbitBart
+
+
+@hookimpl
+def evenhand_propensity_models() -> list[type[PropensityModel]]:
+    return [ProbitBart]

@@ -1,0 +1,34 @@
+from collections.abc import Callable
+
+import numpy as np
+
+from evenhand.plugin import Context, Flags, Floats, Outcome, PropensityModel, Rows, option
+from evenhand_plugins.outcome.tree_options import TreeOptions
+
+_NEAREST_TO_CERTAIN = 1e-6  # Single precision knows nothing closer.
+
+
+class ProbitBart(PropensityModel, TreeOptions):
+    """Probit BART, scored by the posterior mean of its probability."""
+
+    name = "bart"
+    takes_weights = False
+
+    trees: int = option(25, "The number of trees.", ge=1, le=1000)
+    chains: int = option(2, "The number of chains.", ge=1, le=64)
+    warmup: int = option(200, "Sweeps that each chain makes before its draws.", ge=0)
+    draws: int = option(100, "Draws from each chain. Every row of the population is predicted from each.", ge=1)
+    thinning: int = option(3, "Sweeps from one draw to the next.", ge=1)
+
+    def fit(self, rows: Rows, sampled: Flags, context: Context) -> Callable[[Rows], Floats]:
+        from evenhand_plugins.outcome.tree_predictor import grow_trees
+
+        trees = grow_trees(
+            rows, Outcome("selection", sampled.astype(np.float64)), self, context, thinning=self.thinning
+        )
+
+        def log_odds(rows: Rows) -> Floats:
+            chances = trees.mean(rows)[0].clip(_NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)
+            return np.asarray(np.log(chances / (1 - chances)))
+
+        return log_odds
