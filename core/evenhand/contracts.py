@@ -7,19 +7,20 @@ with those options set.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import polars as pl
 
 from evenhand.arrays import Flags, Floats
 from evenhand.context import Context
+from evenhand.data.features import Choice
+from evenhand.data.outcomes import Outcome
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
-from evenhand.data.variables import Rows, Term
-from evenhand.inference.outcomes import Outcome
-from evenhand.inference.posterior import Posterior, Question, Run
+from evenhand.data.variables import Rows
+from evenhand.inference.answers import Answer, Question, Run
 from evenhand.inference.predictors import Predictor
-from evenhand.options import Options
+from evenhand.options import Options, part
 
 
 class Method(Options, ABC):
@@ -27,32 +28,64 @@ class Method(Options, ABC):
     name: ClassVar[str]
     needs: ClassVar[Need] = Need.NOTHING
 
+    @property
+    def need(self) -> Need:
+        """What it needs with these options: the most that it or any of its parts does."""
+        return max([self.needs, *(part.need for part in self._parts())], key=list(Need).index)
+
+    def other_variables(self) -> Sequence[str]:
+        """Variables that the method's options name, to be aligned along with those of `--on`."""
+        return [name for part in self._parts() for name in part.other_variables()]
+
+    def _parts(self) -> list["Method"]:
+        return [value for value in vars(self).values() if isinstance(value, Method)]
+
 
 class Adjustment(Method):
     """A method that users can name with `-m`."""
 
     kind = "method"
+    honours_bounds: ClassVar[bool] = False
 
-    def other_variables(self) -> Sequence[str]:
-        """Variables that the method's options name, to be aligned along with those of `--on`."""
-        return ()
+
+class Selector(Method):
+    kind = "selector"
+    needs = Need.ROWS
+
+    @abstractmethod
+    def rank(self, problem: Problem, context: Context) -> Sequence[Choice]:
+        """Terms, or single features of them, the most important first."""
 
 
 @dataclass(frozen=True)
 class Weights:
-    """One weight for each row of the problem, adding up to `problem.total`. A weight of 0 drops its row.
+    """One weight for each row of the problem, on any scale. A weight of 0 drops its row.
 
-    `residuals` takes a value for each row and removes the part that the adjustment pins to the population,
-    so that the variance of the weighted total is that of `weights * residuals(values)`.
+    The rest is optional, and spares the engine from bootstrapping `weigh`. For the weighted total of any values,
+    the sample's part of the variance is that of `weights * residuals(values)`, and the reference survey's part is
+    `reference_variance(values)`. `replicate` turns rows of base weights into final weights in place, and says for
+    which it could.
     """
 
     values: Floats
     residuals: Callable[[Floats], Floats] | None = None
+    reference_variance: Callable[[Floats], float] | None = None
+    replicate: Callable[[Floats], Flags] | None = None
 
 
 class Weighter(Adjustment):
     kind = "weighter"
-    honours_bounds: ClassVar[bool] = False
+
+    select: Selector | None = part(None, "A selector that chooses among the variables first.")
+
+    def prepare(self, problem: Problem, context: Context) -> tuple["Weighter", Problem]:
+        """Make the choices that stay fixed in replicates. By default, keep the variables that `select` finds."""
+        if self.select is None:
+            return self, problem
+        if chosen := [choice for choice in self.select.rank(problem, context) if choice.matters]:
+            return self, problem.selecting(chosen)
+        context.note(f"{self.select.name} found no sign of selection, so every variable is kept.")
+        return self, problem
 
     @abstractmethod
     def weigh(self, problem: Problem, context: Context) -> Weights: ...
@@ -71,7 +104,14 @@ class Estimator(Adjustment):
     kind = "estimator"
 
     @abstractmethod
-    def estimate(self, question: Question, context: Context) -> Posterior: ...
+    def estimate(self, question: Question, context: Context) -> Answer: ...
+
+
+class Classifier(NamedTuple):
+    """`log_odds` scores any rows. `held_out` scores the sampled rows, each by a model that did not see it."""
+
+    log_odds: Callable[[Rows], Floats]
+    held_out: Floats | None = None
 
 
 class PropensityModel(Method):
@@ -82,17 +122,8 @@ class PropensityModel(Method):
     takes_weights: ClassVar[bool] = True  # If not, the engine resamples the rows so that each counts once.
 
     @abstractmethod
-    def fit(self, rows: Rows, sampled: Flags, context: Context) -> Callable[[Rows], Floats]:
-        """A function that gives the log odds of any rows being among the `sampled`."""
-
-
-class Selector(Method):
-    kind = "selector"
-    needs = Need.ROWS
-
-    @abstractmethod
-    def rank(self, problem: Problem, context: Context) -> Sequence[Term]:
-        """Terms worth adjusting on, the most important first."""
+    def fit(self, rows: Rows, sampled: Flags, context: Context) -> Classifier:
+        """Learn the log odds of a row being among the `sampled`."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +132,7 @@ class Evidence:
 
     problem: Problem
     weights: Floats | None
+    selected: Problem | None = None  # As the weighter saw it, after its selection.
     runs: Sequence[Run] = ()  # One for each outcome that a model has estimated so far.
 
 

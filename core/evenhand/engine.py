@@ -59,11 +59,11 @@ class Engine:
         """
         settings = Settings.parse(shared, owner="adjust")
         chosen = self.registry.configure(Adjustment, method, options or {})
-        if settings.bounds and not getattr(chosen, "honours_bounds", False):
-            bounded = [other.name for other in self.registry.methods(Weighter) if other.honours_bounds]
+        if settings.bounds and not chosen.honours_bounds:
+            bounded = [other.name for other in self.registry.methods(Adjustment) if other.honours_bounds]
             raise UsageError(f"{method} cannot hold weights within bounds.", f"These can: {listing(bounded, 30)}.")
         census = self._census(population, settings)
-        terms = _terms(on, census, required=census is not None and chosen.needs != Need.NOTHING)
+        terms = _terms(on, census, required=census is not None and chosen.need != Need.NOTHING)
         self._require_need(chosen, census, terms)
 
         context = Context(self.registry, settings.seed, progress, cancel)
@@ -73,7 +73,7 @@ class Engine:
         aligner = Aligner(Dataset.read(table), census, settings)
         context.progress("counting the population")
         posed = functools.partial(
-            pose, aligner, described, others=chosen.other_variables(), need=chosen.needs, note=context.note
+            pose, aligner, described, others=chosen.other_variables(), need=chosen.need, note=context.note
         )
         study = Study(posed(terms), aligner, context, _paths(described, population), posed)
         context.progress("fitting")
@@ -120,12 +120,12 @@ class Engine:
         if census is not None:
             names = tuple(dict.fromkeys(name for term in terms for name in term))
             met |= {Need.MARGINS} if census.kind == Kind.MARGINS else set(Need)
-            met |= {Need.CELLS} if method.needs == Need.CELLS and census.knows(names) else set()
-        if method.needs not in met:
+            met |= {Need.CELLS} if method.need == Need.CELLS and census.knows(names) else set()
+        if method.need not in met:
             fitting = [other.name for other in self.registry.methods(Adjustment) if other.needs in met]
             given = f"{census.name} has only margins" if census else "no --population or --margins was given"
             raise UsageError(
-                f"{method.name} needs the population's {method.needs}, but {given}.",
+                f"{method.name} needs the population's {method.need}, but {given}.",
                 f"These methods fit: {listing(fitting, 30)}.",
             )
 

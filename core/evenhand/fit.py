@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import polars as pl
 
@@ -12,11 +12,11 @@ from evenhand.arrays import Floats
 from evenhand.context import Context
 from evenhand.contracts import Adjustment, Diagnosis, Diagnostic, Evidence, Weighter
 from evenhand.data.alignment import Aligner
+from evenhand.data.outcomes import Outcome, read_outcome
 from evenhand.data.problem import Problem
 from evenhand.data.tables import Source
 from evenhand.data.variables import Term, Variable, split_names
 from evenhand.errors import DataError, UsageError, collect, listing
-from evenhand.inference.outcomes import Outcome, read_outcome
 from evenhand.inference.regression import Family
 from evenhand.inference.statistics import Request
 from evenhand.settings import Settings
@@ -32,6 +32,19 @@ class Study:
     context: Context
     inputs: Sequence[Path]
     pose: Callable[[Sequence[Term]], Problem]  # The same problem on other terms.
+
+
+class Replicates(NamedTuple):
+    """`weights` is rows x replicates. A variance is the sum of `scales` x squared distances from the estimate."""
+
+    weights: Floats
+    scales: Floats
+    degrees_of_freedom: int
+
+    def table(self, weight_name: str = "adjusted_weight") -> pl.DataFrame:
+        """What other software needs besides the weights."""
+        columns = [f"{weight_name}_r{number + 1}" for number in range(len(self.scales))]
+        return pl.DataFrame({"column": columns, "scale": self.scales, "df": self.degrees_of_freedom})
 
 
 class Fit(ABC):
@@ -60,6 +73,11 @@ class Fit(ABC):
     def weights(self) -> Floats:
         """A weight for each row of the sample, in order. Rows that were dropped get 0."""
         self._refuse("weights")
+
+    @property
+    def replicates(self) -> Replicates:
+        """The weights made afresh in each replicate: bootstrap, unless `variance` is "jackknife"."""
+        self._refuse("replicate weights")
 
     def estimate(
         self,

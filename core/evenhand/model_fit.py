@@ -9,18 +9,22 @@ from evenhand.arrays import Flags, Floats
 from evenhand.contracts import Adjustment, Estimator, Evidence, OutcomeModel
 from evenhand.data.cells import Cells
 from evenhand.data.dataset import matching_name
+from evenhand.data.outcomes import Outcome
 from evenhand.data.problem import Problem
 from evenhand.data.support import describe_unsampled, require_support, unsampled_cells
 from evenhand.data.variables import Term
-from evenhand.errors import DataError, PluginError, counted, listing
+from evenhand.errors import DataError, PluginError, UsageError, counted, listing
 from evenhand.fit import Fit, Study
+from evenhand.inference.answers import Answer, Posterior, Question, Run
 from evenhand.inference.averaging import population_posterior
 from evenhand.inference.domains import Domains, label_cells
-from evenhand.inference.outcomes import Outcome
-from evenhand.inference.posterior import Posterior, Question, Run
+from evenhand.inference.imputation import imputed_means
+from evenhand.inference.intervals import critical_values
 from evenhand.inference.predictors import Predictor
+from evenhand.inference.resampling import resampling_for
 from evenhand.inference.statistics import DomainRatios, Request
 from evenhand.inference.table import Bases, Summary, estimate_table
+from evenhand.reference import survey_reference
 from evenhand.settings import Settings
 
 MAX_ESTIMATES = 20_000  # For one outcome, each with thousands of draws.
@@ -35,11 +39,13 @@ class ModelFit(Fit):
 
     def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
         self.estimate(outcome, by)
-        draws = self._runs[outcome, tuple(self._names(by))].posterior.draws
-        return draws.reshape(-1, *draws.shape[2:]).transpose(1, 2, 0).copy()
+        answer = self._runs[outcome, tuple(self._names(by))].answer
+        if not isinstance(answer, Posterior):
+            return super().draws(outcome, by)
+        return answer.draws.reshape(-1, *answer.draws.shape[2:]).transpose(1, 2, 0).copy()
 
     def _evidence(self) -> Evidence:
-        return Evidence(self.problem, None, tuple(self._runs.values()))
+        return Evidence(self.problem, None, runs=tuple(self._runs.values()))
 
     def _estimate(
         self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
@@ -57,10 +63,10 @@ class ModelFit(Fit):
                 self._refuse("estimates among those who answered, since it predicts for everyone")
             if (outcome.name, tuple(by)) not in self._runs:
                 self._runs[outcome.name, tuple(by)] = self._run(problem, outcome, cells)
-            posterior = self._runs[outcome.name, tuple(by)].posterior
-            summaries = posterior.summaries(settings.confidence, are_shares=outcome.levels is not None)
+            run = self._runs[outcome.name, tuple(by)]
+            summaries = run.answer.summaries(run.question, settings.confidence)
             if request.kind == "total":
-                summaries = [Summary(*(values * cells.counts for values in summary)) for summary in summaries]
+                summaries = [_as_total(summary, problem, cells, settings.confidence) for summary in summaries]
             rows = list(zip(outcome.levels or [None], summaries, strict=True))
             bases = _bases(problem, answered, domains)
             tables.append(estimate_table(outcome.name, str(request), rows, bases, domains, self.method.name))
@@ -104,20 +110,46 @@ class ModelFit(Fit):
             raise DataError(
                 f"{name} has only one value, so there is nothing to model.", "Use a weighting method.", variable=name
             )
-        posterior = self._posterior(question).converged(name)
-        if np.isinf(posterior.draws).any() or np.isnan(posterior.draws).all(axis=(1, 2, 3)).any():
+        answer = self._answer(question)
+        if isinstance(answer, Posterior):
+            if problem.settings.variance or problem.settings.replicates:
+                raise UsageError(
+                    f"{self.method.name} gives posterior intervals.", "Leave out --variance and --replicates."
+                )
+            answer = answer.converged(name)
+        values = answer.draws if isinstance(answer, Posterior) else answer.estimates
+        if np.isinf(values).any() or np.isnan(values).all():
             raise PluginError(f"The {self.method.kind} {self.method.name} gave no finite estimate of {name}.")
-        return Run(question, posterior)
+        return Run(question, answer)
 
-    def _posterior(self, question: Question) -> Posterior:
-        context = self.study.context
+    def _answer(self, question: Question) -> Answer:
+        problem, context = question.problem, self.study.context
         if isinstance(self.method, Estimator):
             return self.method.estimate(question, context.afresh())
         assert isinstance(self.method, OutcomeModel)
-        key = (question.outcome.name, question.problem.names)
+        key = (question.outcome.name, problem.names)
         if key not in self._predictors:
-            self._predictors[key] = self.method.fit(question.problem, question.outcome, context.afresh())
-        return population_posterior(self._predictors[key], question, context.afresh())
+            self._predictors[key] = self.method.fit(problem, question.outcome, context.afresh())
+        if (predictor := self._predictors[key]).draws > 1:
+            return population_posterior(predictor, question, context.afresh())
+        if problem.settings.variance == "taylor":
+            raise UsageError(f"{self.method.name} has no linearised variance.", "Use --variance bootstrap.")
+        return imputed_means(
+            predictor, self.method.fit, question, resampling_for(problem, problem.base_weights, context)
+        )
+
+
+def _as_total(mean: Summary, problem: Problem, domains: Cells, confidence: float) -> Summary:
+    """The mean times the domain's size, with that size's own error where a reference survey estimates it."""
+    total = Summary(*(values * domains.counts for values in mean))
+    if (survey := survey_reference(problem)) is None:
+        return total
+    domain_of_row = domains.locate(survey.rows)
+    size_errors = np.sqrt([survey.variance((domain_of_row == domain) * 1.0) for domain in range(len(domains))])
+    # The two errors come from one survey and may go together, so they add up in full.
+    extra = np.abs(mean.estimate) * size_errors
+    reach = critical_values(confidence, np.array(survey.design.freedom if survey.design else np.inf)) * extra
+    return Summary(total.estimate, total.se + extra, total.lower - reach, total.upper + reach)
 
 
 def _bases(problem: Problem, answered: Flags, domains: Domains) -> Bases:

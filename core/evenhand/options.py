@@ -44,7 +44,8 @@ class Option:
 
     @property
     def choices(self) -> tuple[str, ...]:
-        return typing.get_args(self.type) if typing.get_origin(self.type) is Literal else ()
+        literals = [part for part in (self.type, *typing.get_args(self.type)) if typing.get_origin(part) is Literal]
+        return tuple(map(str, typing.get_args(literals[0]))) if literals else ()
 
     @property
     def spelt_default(self) -> str:
@@ -55,7 +56,7 @@ class Option:
 
     def convert(self, value: object) -> Any:
         """Check a value, which may be text from a command line, and give it the declared type."""
-        if isinstance(self.default, Part):
+        if isinstance(self.default, Part) or self.type is object:
             return value
         try:
             converted = msgspec.convert(_plain(value), self.type, strict=False)

@@ -30,10 +30,20 @@ class Settings(Options):
     blanks: Literal["answered", "adjust"] | None = option(
         None, "Blank outcomes: estimate among those who answered, or adjust them afresh to the population."
     )
+    variance: Literal["taylor", "bootstrap", "jackknife"] | None = option(
+        None, "How errors are found. Unset, they are linearised where the method allows, and else bootstrapped."
+    )
+    replicates: int | None = option(None, "The number of bootstrap replicates; 200 if unset.", ge=2, le=100_000)
     confidence: float = option(0.95, "The level of intervals.", gt=0, lt=1)
     seed: int = option(0, "The seed of everything random.", ge=0)
 
+    @property
+    def wants_replicates(self) -> bool:
+        return self.variance in ("bootstrap", "jackknife") or self.replicates is not None
+
     def __post_init__(self) -> None:
+        if self.variance == "taylor" and self.replicates:
+            raise UsageError("A linearised variance has no replicates.", "Leave out --replicates.")
         if self.bounds and not 0 <= self.bounds[0] < 1 < self.bounds[1]:
             raise UsageError(
                 f"The bounds {self.bounds[0]:g},{self.bounds[1]:g} cannot hold: weight / base weight averages 1.",

@@ -1,53 +1,25 @@
 """The result of a weighting method, and the estimates that the engine builds on it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Flags, Floats
-from evenhand.context import Context
-from evenhand.contracts import Evidence, Weighter, Weights
-from evenhand.data.census import Kind
+from evenhand.arrays import Floats
+from evenhand.contracts import Evidence, Weighter
 from evenhand.data.dataset import name_key
-from evenhand.data.problem import Problem
-from evenhand.errors import DataError, PluginError, UsageError, counted, suggest
-from evenhand.fit import Fit, Study
+from evenhand.data.outcomes import Outcome, read_outcome
+from evenhand.errors import DataError, UsageError, counted, suggest
+from evenhand.fit import Fit, Replicates, Study
 from evenhand.inference.domains import Domains, sample_domains
 from evenhand.inference.formulas import build_model
-from evenhand.inference.outcomes import Outcome, read_outcome
 from evenhand.inference.regression import Family, regress
 from evenhand.inference.statistics import DomainRatios, Request
 from evenhand.inference.table import Bases, Summary, estimate_table
 from evenhand.inference.variance import Linearisation
-from evenhand.inference.weighted import Variance, WeightedSample
+from evenhand.inference.weighted import WeightedSample
 from evenhand.settings import Settings
-
-
-class Weighting:
-    """One run of a weighter on one problem."""
-
-    def __init__(self, method: Weighter, problem: Problem, context: Context) -> None:
-        self.method, self.problem, self.context = method, problem, context
-        self.result = _checked(method.weigh(problem, context), method, problem)
-        self.weights = self.result.values
-
-    @cached_property
-    def variance(self) -> Variance:
-        population = self.problem.known_population
-        if population and population.kind == Kind.SURVEY:
-            raise UsageError(
-                "Intervals against a reference survey would leave out its own error, so they are not given.",
-                "Weights are available. If its error is negligible, give its weights as --population-count.",
-            )
-        if self.result.residuals is None:
-            raise UsageError(f"{self.method.name} gives weights but no variance.")
-        return Linearisation(self.problem, self.weights, self.result.residuals)
-
-    def among(self, rows: Flags) -> "Weighting":
-        """The same adjustment, made afresh for some of the respondents."""
-        return self if rows.all() else Weighting(self.method, self.problem.take(rows), self.context)
+from evenhand.weighting import Weighting
 
 
 class WeightedFit(Fit):
@@ -59,23 +31,36 @@ class WeightedFit(Fit):
 
     @property
     def weights(self) -> Floats:
-        values, rows = self._weighting.weights, self.study.aligner.sample.frame.height
-        scale = 1.0 if self.problem.settings.scale == "population" else np.count_nonzero(values) / values.sum()
-        if len(values) == rows:
-            return values * scale
-        return np.bincount(self.problem.positions, values * scale, rows).astype(np.float64)
+        return self._for_user(self._weighting.weights)
+
+    @property
+    def replicates(self) -> Replicates:
+        resampling = self._weighting.resampling
+        freedom = min(self.problem.design.freedom, resampling.freedom)
+        return Replicates(self._for_user(self._weighting.replicates).T, resampling.scales.copy(), int(freedom))
+
+    def _for_user(self, values: Floats) -> Floats:
+        """Weights along the last axis, on the scale that the user chose and with the rows that were left out."""
+        full, rows = self._weighting.weights, self.study.aligner.sample.frame.height
+        scaled = values * (1.0 if self.problem.settings.scale == "population" else np.count_nonzero(full) / full.sum())
+        if len(full) == rows:
+            return scaled
+        filled = np.zeros((*values.shape[:-1], rows))
+        filled[..., self.problem.positions] = scaled
+        return filled
 
     def weighted_sample(self, weight_name: str = "adjusted_weight") -> pl.DataFrame:
         sample = self.study.aligner.sample
+        columns = {weight_name: self.weights}
+        if self.problem.settings.wants_replicates:
+            replicates = self.replicates
+            columns |= dict(zip(replicates.table(weight_name)["column"], replicates.weights.T, strict=True))
         taken = set(map(name_key, sample.frame.columns))
-        if name_key(weight_name) in taken:
-            free = next(name for n in range(2, len(taken) + 3) if name_key(name := f"{weight_name}_{n}") not in taken)
-            raise DataError(
-                f"There is already a column {weight_name!r} in {sample.name}.",
-                f"Choose another name, such as --weight-name {free}.",
-                variable=weight_name,
-            )
-        return sample.frame.with_columns(pl.Series(weight_name, self.weights))
+        for name in (name for name in columns if name_key(name) in taken):
+            free = next(other for n in range(2, len(taken) + 3) if name_key(other := f"{weight_name}_{n}") not in taken)
+            way_out = f"Choose another name, such as --weight-name {free}."
+            raise DataError(f"There is already a column {name!r} in {sample.name}.", way_out, variable=name)
+        return sample.frame.hstack([pl.Series(name, column) for name, column in columns.items()])
 
     def regress(self, formula: str, family: Family = "gaussian", *, confidence: float | None = None) -> pl.DataFrame:
         if family not in ("gaussian", "binomial"):
@@ -97,7 +82,7 @@ class WeightedFit(Fit):
         return table.with_columns(method=pl.lit(self.method.name))
 
     def _evidence(self) -> Evidence:
-        return Evidence(self.problem, self._weighting.weights)
+        return Evidence(self.problem, self._weighting.weights, self._weighting.problem)
 
     def _estimate(
         self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
@@ -153,15 +138,3 @@ class WeightedFit(Fit):
                 variable=name,
             )
         self.study.context.note(f"{found}; its estimates are among those who answered.")
-
-
-def _checked(result: Weights, method: Weighter, problem: Problem) -> Weights:
-    """A plugin's weights as doubles that add up to the problem's total."""
-    if not isinstance(result, Weights):
-        raise PluginError(f"The weighter {method.name} returned {type(result).__name__}, not Weights.")
-    values = np.asarray(result.values, dtype=np.float64)
-    if values.shape != (len(problem.sample),):
-        raise PluginError(f"The weighter {method.name} gave {values.size:,} weights for {len(problem.sample):,} rows.")
-    if not 0 < (total := values.sum()) < np.inf:
-        raise PluginError(f"The weights of the weighter {method.name} add up to {total}.")
-    return Weights(values * (problem.total / total), result.residuals)

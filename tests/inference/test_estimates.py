@@ -90,13 +90,6 @@ def test_text_among_numbers_is_not_taken_for_levels():
     ] == pytest.approx(39.5)
 
 
-def test_intervals_against_a_reference_survey_are_refused(volunteers, population):
-    fit = eh.adjust(volunteers, eh.Population(population, weight="bmi"), "sex")
-    assert fit.weights.mean() == pytest.approx(1)
-    with pytest.raises(eh.UsageError, match="its own error"):
-        fit.estimate("bmi")
-
-
 def test_the_error_of_a_held_share_is_counted():
     random = np.random.default_rng(2)
     margins, tables = eh.Margins({"g": {"a": 0.3, "b": 0.7}, "h": {"u": 0.6, "v": 0.4}}), []

@@ -5,7 +5,16 @@ import polars as pl
 import pytest
 
 import evenhand as eh
-from evenhand.plugin import Estimator, OutcomeModel, Posterior, Predictor, PropensityModel, fit_propensity, hookimpl
+from evenhand.plugin import (
+    Classifier,
+    Estimator,
+    OutcomeModel,
+    Posterior,
+    Predictor,
+    PropensityModel,
+    fit_propensity,
+    hookimpl,
+)
 
 
 class Double(Predictor):
@@ -35,7 +44,7 @@ class CellOdds(PropensityModel):
 
     def fit(self, rows, sampled, context):
         odds = np.bincount(rows["g"], rows.weights * sampled) / np.bincount(rows["g"], rows.weights * ~sampled)
-        return lambda rows: np.log(odds[rows["g"]])
+        return Classifier(lambda rows: np.log(odds[rows["g"]]))
 
 
 class Hooks:
@@ -72,5 +81,5 @@ def test_inverse_propensities_are_right_in_every_setting(setting, size):
         "survey": eh.Population({"g": [0] * 10 + [1] * 40, "w": [size / 20] * 10 + [size / 80] * 40}, weight="w"),
     }.get(setting, frame)
     study = eh.adjust(eh.Sample(sample, link="id" if setting == "linked" else None), population, "g", "none").study
-    inverse = fit_propensity(CellOdds(), study.problem, ("g",), study.context).inverse(study.problem.sample)
+    inverse = fit_propensity(CellOdds(), study.problem, ("g",), study.context).inverse_of_sample()
     assert [inverse[0], inverse[-1]] == pytest.approx([size / 2 / 400, size / 2 / 50], rel=0.03)

@@ -62,7 +62,8 @@ def assert_estimates_match(fit, rows):
     for row in rows:
         found = answer(fit, row)
         assert_allclose([found["estimate"], found["se"]], [row["estimate"], row["se"]], rtol=1e-6, err_msg=str(row))
-        if row["ci95"]:
+        # R replicates the logit of a share, where evenhand transforms the share's replicated error.
+        if row["ci95"] and (row["kind"] != "proportion" or row["variance"] == "taylor"):
             assert_allclose([found["lower"], found["upper"]], row["ci95"], rtol=1e-6, err_msg=str(row))
 
 
@@ -92,3 +93,31 @@ def test_poll_from_printed_margins(run, on, expected):
     result = run("estimate", folder / "sample.csv", *margins, "-y", "q1", "--format", "csv")
     approve = pl.read_csv(io.StringIO(result.stdout)).row(by_predicate=pl.col("level") == "Approve", named=True)
     assert {name: approve[name] for name in expected} == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_schools_match_r_surveys_jackknife(oracle, name):
+    fit = fit_case(oracle[name], "margins", variance="jackknife")
+    if oracle[name]["not_computed"]:
+        with pytest.raises(eh.FitError, match="Replicate"):
+            fit.estimate("api00")
+    else:
+        assert_estimates_match(fit, [row for row in oracle[name]["estimates"] if row["variance"] != "taylor"])
+
+
+@pytest.mark.parametrize(
+    ("published", "method", "options"),
+    [
+        ("ipw_logit_mle_hajek", "logit", {"select": "none"}),
+        ("ipw_logit_calibrated_gee", "logit", {"select": "none", "balance": True}),
+        ("mass_imputation_logistic", "sklearn", {}),
+        ("mass_imputation_linear", "sklearn", {"probabilities": False}),
+        ("doubly_robust_logistic", "doubly-robust", {}),
+    ],
+)
+def test_job_vacancies_match_the_published_estimates(published, method, options):
+    folder = REFERENCE / "poland_jobs"
+    reference = eh.Population(folder / "reference.csv", weight="weight")
+    fit = eh.adjust(folder / "sample.csv", reference, "region,private,nace,size", method, options, replicates=2)
+    expected = pl.read_csv(folder / "published.csv").filter(estimator=published)["estimate"][0]
+    assert fit.estimate("single_shift")["estimate"][0] == pytest.approx(expected, abs=1e-4)

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -41,8 +42,16 @@ def main() -> None:
 @click.option("--weight-name", default="adjusted_weight", show_default=True, metavar="NAME", help="The new column.")
 @parameters.results
 def weight(weight_name: str, **given: Any) -> None:
-    """Add a column of weights to SAMPLE."""
-    _fit_and_show(given, lambda fit: fit.weighted_sample(weight_name), form="csv", as_sample=True)
+    """Add a column of weights to SAMPLE.
+
+    With --variance bootstrap or jackknife, also add the replicates, and write their scales to OUTPUT.scales.csv.
+    """
+    output = given["output"]
+    if output is None and (given["replicates"] or given["variance"] in ("bootstrap", "jackknife")):
+        raise UsageError("Replicate weights come with a second file, of their scales.", "Add -o FILE.")
+    fit = _fit_and_show(given, lambda fit: fit.weighted_sample(weight_name), form="csv", as_sample=True)
+    if fit.problem.settings.wants_replicates:
+        fit.save(fit.replicates.table(weight_name), Path(output).with_suffix(".scales.csv"))
 
 
 @main.command()
@@ -106,7 +115,7 @@ def methods(name: str | None) -> None:
 
 def _fit_and_show(
     given: dict[str, Any], result: Callable[[Fit], pl.DataFrame], form: str = "table", *, as_sample: bool = False
-) -> None:
+) -> Fit:
     output, form, tables = given.pop("output"), given.pop("format") or form, given.pop("diagnostics")
     sample, population = parameters.take_sample(given), parameters.take_population(given)
     with progress_bar() as progress:
@@ -117,3 +126,4 @@ def _fit_and_show(
         print_result(table, form)
     else:
         fit.save(table, output, like_sample=as_sample)
+    return fit

@@ -103,11 +103,13 @@ adjustment: Decorator[Any] = together(
     click.option("--fpc", metavar="COLUMN", help="Each stratum's population size or sampling fraction."),
     click.option("--id", metavar="COLUMN", help="A column that labels rows."),
     click.option("--link", metavar="KEY", help="The respondents are in the population's frame under this key."),
+    setting("variance"),
+    setting("replicates", "N"),
     setting("seed", "N"),
     click.option("--diagnostics", is_flag=True, help="Also show the tables of the diagnostics."),
 )
 
-inference: Decorator[Any] = together(setting("blanks", "answered|adjust"), setting("confidence", "LEVEL"))
+inference: Decorator[Any] = together(setting("blanks"), setting("confidence", "LEVEL"))
 
 results: Decorator[Any] = together(
     click.option("--format", type=click.Choice(["table", "csv", "json"]), help="For standard output."),

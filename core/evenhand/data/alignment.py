@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evenhand.arrays import Floats, Integers
 from evenhand.data.cells import MAX_CELLS
-from evenhand.data.census import FEW_VALUES, Census, Kind, Split, Tally
+from evenhand.data.census import FEW_VALUES, Census, Kind, Split, Tally, quantile_edges
 from evenhand.data.coding import Coding, code_bands, code_category, require_no_stray_text, require_recoded_levels
 from evenhand.data.cuts import parse_cut
 from evenhand.data.dataset import Dataset, find_column, matching_name
@@ -17,7 +17,7 @@ from evenhand.data.factors import Factor, factorize, factorize_all
 from evenhand.data.levels import MAX_LEVELS, levels_of, match_key, require_few_levels
 from evenhand.data.population import AlignedPopulation
 from evenhand.data.variables import Category, Quantity, Term, split_names
-from evenhand.errors import DataError, UsageError, collect
+from evenhand.errors import UsageError, collect
 from evenhand.settings import Settings
 
 T = TypeVar("T")
@@ -118,16 +118,10 @@ class Aligner:
     def edges_of(self, name: str) -> tuple[float, ...] | None:
         cut = self._cuts.get(column := self._column(name))
         if isinstance(cut, int):
-            cut = self._cuts[column] = self.quantile_edges(name, cut)
+            if self.census is None:
+                raise UsageError(f"Cutting {name} at quantiles needs a population.", "Cut it at given edges.")
+            cut = self._cuts[column] = quantile_edges(self.census, name, cut)
         return cut
-
-    def quantile_edges(self, name: str, bands: int) -> tuple[float, ...]:
-        if self.census is None:
-            raise UsageError(f"Cutting {name} at quantiles needs a population.", "Cut it at given edges.")
-        found = self.census.quantiles(name, [band / bands for band in range(1, bands)])
-        if edges := sorted({edge for edge in found if edge is not None}):
-            return tuple(edges)
-        raise DataError(f"{name} has too few values to cut at quantiles.", "Cut it at given edges.", variable=name)
 
     def _column(self, name: str) -> str:
         return self.sample.find(name)

@@ -9,6 +9,7 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.design import Design
 from evenhand.data.factors import Factor
 from evenhand.data.variables import Term
+from evenhand.errors import DataError
 
 # Numbers with at most this many distinct values, over both sides, are categories.
 FEW_VALUES = 12
@@ -71,3 +72,10 @@ class Census(Protocol):
 
     def batches(self, names: Sequence[str], size: int) -> Iterator[tuple[Dataset, Floats]]:
         """The rows, with the number of units that each stands for."""
+
+
+def quantile_edges(census: Census, name: str, bands: int) -> tuple[float, ...]:
+    found = census.quantiles(name, [band / bands for band in range(1, bands)])
+    if edges := sorted({edge for edge in found if edge is not None}):
+        return tuple(edges)
+    raise DataError(f"{name} has too few values to cut at quantiles.", "Cut it at given edges.", variable=name)

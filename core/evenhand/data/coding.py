@@ -77,7 +77,11 @@ def code_bands(
 ) -> tuple[Coding, Integers]:
     codes = band_codes(values, edges)
     has_blanks = population_has_blanks or bool((codes > len(edges)).any())
-    return Coding(Category(name, (*band_labels(edges), *[None] * has_blanks), edges)), codes
+    return band_coding(name, edges, has_blanks), codes
+
+
+def band_coding(name: str, edges: tuple[float, ...], has_blanks: bool) -> Coding:
+    return Coding(Category(name, (*band_labels(edges), *[None] * has_blanks), edges))
 
 
 def require_recoded_levels(name: str, recode: Mapping[object, object], *sides: Sequence[object]) -> None:

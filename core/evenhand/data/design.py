@@ -1,6 +1,7 @@
 """How rows were drawn: strata, clusters and the share of each stratum that was taken."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Design:
     fractions: Floats  # Of each stratum's units that were drawn; 0 where unknown.
     stated: tuple[str, ...]  # Which of strata, cluster and fpc the user gave.
 
-    @property
+    @cached_property
     def units_per_stratum(self) -> Integers:
         return np.bincount(self.stratum_of_unit, minlength=len(self.fractions))
 
@@ -36,6 +37,18 @@ class Design:
         units = np.unique(self.unit_of_row[rows]) if "cluster" in self.stated else self.unit_of_row[rows]
         return len(units) - int(np.count_nonzero(np.bincount(self.stratum_of_unit[units])))
 
+    @property
+    def freedom(self) -> int:
+        return len(self.stratum_of_unit) - len(self.fractions)
+
+    def variance_of_total(self, scores: Floats) -> float:
+        """Between units within strata, with replacement but for the finite population correction."""
+        strata, sizes = self.stratum_of_unit, self.units_per_stratum
+        totals = np.bincount(self.unit_of_row, scores, len(strata))
+        deviations = totals - (np.bincount(strata, totals) / sizes)[strata]
+        factors = (1 - self.fractions) * sizes / np.maximum(sizes - 1, 1)
+        return float(factors @ np.bincount(strata, deviations**2))
+
     def require_two_units(self) -> None:
         lonely = np.flatnonzero((self.units_per_stratum == 1) & (self.fractions < 1))
         if len(lonely):
@@ -45,6 +58,10 @@ class Design:
                 f"There is only one {unit}{where if 'strata' in self.stated else ''}, so no variance.",
                 "Merge it with a similar stratum." if "strata" in self.stated else None,
             )
+
+
+def independent_rows(count: int, fraction: float = 0.0) -> Design:
+    return Design(np.arange(count), np.zeros(count, dtype=np.uint8), (None,), np.array([min(fraction, 1.0)]), ())
 
 
 def read_design(rows: Dataset, strata: str | None, cluster: str | None, fpc: str | None = None) -> Design:

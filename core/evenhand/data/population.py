@@ -1,17 +1,20 @@
 """The population as methods see it: in the sample's codes, answering with cells, totals and batches of rows."""
 
+import copy
+import decimal
 import enum
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.data.cells import Cells, cross_keys, cross_shape
-from evenhand.data.census import Census, Kind, Split, Tally
-from evenhand.data.coding import Coding
+from evenhand.data.census import Census, Kind, Split, Tally, quantile_edges
+from evenhand.data.coding import Coding, band_coding
 from evenhand.data.dataset import Dataset
 from evenhand.data.design import Design
 from evenhand.data.variables import Category, Rows, Term
@@ -55,6 +58,7 @@ class AlignedPopulation:
         self.counts_units = self.kind in (Kind.FRAME, Kind.CELLS) and self.size == counted
         self._scale = (self.size or 1.0) / counted
         self._cells = {term: self._align(term, tally)[0] for term, tally in tallies.items()}
+        self.memo: dict[object, Any] = {}  # For work that replicates and outcomes share.
         self._cells[()] = Cells((), np.zeros(1, dtype=np.intp), np.array([self.size or 1.0]))
 
     def cells(self, terms: Sequence[Term]) -> list[Cells]:
@@ -66,7 +70,22 @@ class AlignedPopulation:
 
     def totals(self, crosses: Sequence[Term], products: Sequence[Term]) -> list[list[Cells]]:
         """For each cross of categories: its counts, then the total in those cells of each product."""
-        return [self._align(*pair) for pair in zip(crosses, self._tally(crosses, products), strict=True)]
+        key = ("totals", tuple(crosses), tuple(products))
+        if key not in self.memo:
+            self.memo[key] = [self._align(*pair) for pair in zip(crosses, self._tally(crosses, products), strict=True)]
+        return list(self.memo[key])
+
+    def banded(self, names: Term) -> "AlignedPopulation":
+        """The same population, with these quantities cut at its quintiles."""
+        if ("banded", names) not in self.memo:
+            banded = copy.copy(self)
+            vars(banded).pop("survey", None)
+            cut = {name: replace(self._quintiles(name), recode=self.codings[name].recode) for name in names}
+            banded.codings, banded.memo, banded._cells = {**self.codings, **cut}, {}, dict(self._cells)
+            banded.variables = {name: coding.variable for name, coding in banded.codings.items()}
+            self.memo["banded", names] = banded
+        population: AlignedPopulation = self.memo["banded", names]
+        return population
 
     def shares_outside(self, ranges: Mapping[str, tuple[float, float]]) -> list[tuple[float, float, float]]:
         """For each quantity, the population's shares below its range, above it, and blank."""
@@ -103,6 +122,12 @@ class AlignedPopulation:
         """A reference survey's rows, which are a sample too and so are held in memory, and its design."""
         table, weights, design = self.census.survey(tuple(self.variables))
         return self._rows(tuple(self.variables), table, weights), design
+
+    def _quintiles(self, name: str) -> Coding:
+        # Eight digits, rounded down, keep the labels readable and each edge's own value above it.
+        shortened = decimal.Context(prec=8, rounding=decimal.ROUND_FLOOR).create_decimal
+        edges = {float(shortened(repr(edge))) for edge in quantile_edges(self.census, name, 5)}
+        return band_coding(name, tuple(sorted(edges)), has_blanks=True)
 
     def _rows(self, names: Term, table: Dataset, weights: Floats) -> Rows:
         columns = {name: self.codings[name].of_rows(table) for name in names}

@@ -1,6 +1,7 @@
 """From a sample's table and a census to the problem that a method solves."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.design import read_design
 from evenhand.data.levels import is_total, level_of
 from evenhand.data.link import Link
+from evenhand.data.outcomes import read_outcome
 from evenhand.data.population import Need
 from evenhand.data.problem import Note, Problem
 from evenhand.data.sources import Sample
@@ -51,6 +53,7 @@ def pose(
         design=design,
         settings=aligner.settings,
         known_population=population,
+        read_outcome=partial(read_outcome, aligner),
         has_base_weights=sample.base_weight is not None,
         link=link,
     )

@@ -4,14 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.census import Kind
+from evenhand.data.cuts import band_codes
 from evenhand.data.dataset import find_column
-from evenhand.data.design import Design
+from evenhand.data.design import Design, independent_rows
+from evenhand.data.features import Choice, variables_of
 from evenhand.data.link import Link
+from evenhand.data.outcomes import Outcome
 from evenhand.data.population import AlignedPopulation
 from evenhand.data.variables import Category, Quantity, Rows, Term, Variable
-from evenhand.errors import DataError, Fault, UsageError
+from evenhand.errors import DataError, Fault, UsageError, listing
 from evenhand.settings import Settings
 
 
@@ -30,7 +35,9 @@ class Problem:
     design: Design
     settings: Settings
     known_population: AlignedPopulation | None
+    read_outcome: Callable[[str], Outcome]
     has_base_weights: bool = False
+    selection: tuple[Choice, ...] = ()
     link: Link | None = None
     memo: dict[object, Any] = field(default_factory=dict, init=False, repr=False)  # For work that outcomes share.
 
@@ -53,6 +60,11 @@ class Problem:
     def base_weights(self) -> Floats:
         return self.sample.weights
 
+    @property
+    def is_part_of_frame(self) -> bool:
+        """Whether the respondents count as drawn from the frame one by one, without replacement."""
+        return self.link is not None and not self.design.stated and self.total == self.population.size
+
     def categories(self, names: Sequence[str] | None = None) -> Term:
         return self._of_type(Category, names)
 
@@ -66,6 +78,37 @@ class Problem:
         sample = self.sample.take(rows)
         sample = replace(sample, weights=sample.weights * (self.total / sample.weights.sum()))
         return replace(self, sample=sample, positions=self.positions[rows], design=self.design.take(rows))
+
+    def reweighted(self, base: Floats, **changes: Any) -> "Problem":
+        """The same problem under other base weights, which are not rescaled. Rows with none are left out."""
+        kept = base > 0
+        if kept.all():
+            return replace(self, sample=self.sample.weighted(base), **changes)
+        sample = self.sample.weighted(base).take(kept)
+        return replace(self, sample=sample, positions=self.positions[kept], design=self.design.take(kept), **changes)
+
+    def selecting(self, choices: Sequence[Choice]) -> "Problem":
+        """With the chosen variables as its terms."""
+        return replace(self, terms=tuple((name,) for name in variables_of(choices)), selection=tuple(choices))
+
+    def banded(self, note: "Note") -> "Problem":
+        """With each quantity cut at the population's quintiles."""
+        if not (names := self.quantities()):
+            return self
+        note(f"Cut {listing(names)} at the population's quintiles, for the steps that need categories.")
+        population = self.population.banded(names)
+        codes = {name: band_codes(self.sample[name], population.codings[name].edges or ()) for name in names}
+        sample = Rows(population.variables, {**self.sample.columns, **codes}, self.base_weights)
+        return replace(self, sample=sample, known_population=population)
+
+    def without_design(self) -> "Problem":
+        """As if the respondents were independent and alike."""
+        equal = np.full(len(self.sample), self.total / len(self.sample))
+        return self.reweighted(equal, design=independent_rows(len(equal)), has_base_weights=False)
+
+    def outcome(self, name: str) -> Outcome:
+        """A column of the sample, for the problem's rows."""
+        return self.read_outcome(name).take(self.positions)
 
     def spelling(self, name: str) -> str:
         """The key in `variables` of a name that the user typed."""

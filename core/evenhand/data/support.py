@@ -141,7 +141,7 @@ def covered(problem: Problem, rows: Rows) -> Rows:
         return rows
     weights = rows.weights
     for name in problem.categories([name for name in problem.names if name in rows.variables]):
-        weights = weights * np.isin(rows[name], problem.sample[name])
+        weights = weights * np.isin(rows[name], np.flatnonzero(np.bincount(problem.sample[name])))
     return rows.weighted(weights)
 
 

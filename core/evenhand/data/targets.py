@@ -1,6 +1,6 @@
 """What weights must add up to: the population's margins and totals, after the user's policies are applied."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,6 +9,7 @@ import numpy as np
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.cells import Cells
 from evenhand.data.census import Kind
+from evenhand.data.features import Feature, features_of
 from evenhand.data.holding import Dependence, dependences, hold_unmatched
 from evenhand.data.problem import Note, Problem
 from evenhand.data.reconcile import reconcile, require_agreement
@@ -28,10 +29,14 @@ MAX_TOTALS = 1_000
 
 @dataclass(frozen=True)
 class Margin:
-    """The weights of the rows in each cell must add up to its count. Every cell has a row."""
+    """The weights of the rows in each cell must add up to its count. Every cell has a row.
+
+    A margin with a `penalty` is met only in part: a cell of n respondents closes about n / (n + penalty) of its gap.
+    """
 
     cells: Cells
     cell_of_row: Integers
+    penalty: float = 0.0
 
     @property
     def name(self) -> str:
@@ -43,8 +48,10 @@ class Total:
     """The weighted sum of `values` must be `target`."""
 
     name: str
+    feature: Feature
     values: Floats
     target: float
+    penalty: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -58,19 +65,43 @@ class Targets:
     dependences: Callable[[], Iterable[Dependence]] = tuple  # Of the margins on the sample, if any.
 
 
-def targets_for(problem: Problem, terms: Sequence[Term], note: Note) -> Targets:
-    """A margin for each cross of categories, and totals for each term with a quantity in it."""
+def targets_for(
+    problem: Problem,
+    terms: Sequence[Term],
+    note: Note,
+    *,
+    features: Sequence[Feature] = (),
+    relaxed: Sequence[Term] = (),
+    penalty: float = 0.0,
+) -> Targets:
+    """A margin for each cross of categories, and a total for each feature and each term with a quantity in it.
+
+    The terms `relaxed` are added with a penalty. They may have cells that either side lacks.
+    """
     population = problem.population
-    crosses = [tuple(dict.fromkeys(problem.categories(term))) for term in terms]
-    products = [problem.quantities(term) for term in terms]
-    plain = list(dict.fromkeys(cross for cross, product in zip(crosses, products, strict=True) if not product))
+    plain, soft = (
+        [tuple(dict.fromkeys(term)) for term in some if not problem.quantities(term)] for some in (terms, relaxed)
+    )
+    penalties = dict.fromkeys(features, 0.0)
+    for some, amount in ((relaxed, penalty), (terms, 0.0)):
+        for term in filter(problem.quantities, some):
+            penalties |= dict.fromkeys(features_of(term, problem.variables), amount)
+    if len(penalties) > MAX_TOTALS:
+        raise DataError(
+            f"These terms make {len(penalties):,} totals; the limit is {MAX_TOTALS:,}.", "Use fewer crosses."
+        )
+    quantities = problem.quantities([*dict.fromkeys(name for feature in penalties for name in feature.term)])
     tables = population.cells(plain)
     if population.kind == Kind.MARGINS:
         require_agreement(tables, population.name, note)
-    problem, kept = drop_unmatched(problem, tables, note, filled=tuple(dict.fromkeys(sum(products, ()))))
+    problem, kept = drop_unmatched(problem, tables, note, filled=quantities)
     require_support(problem, tables)
 
-    gaps = [cells for cells in tables if unsampled_cells(problem, cells).any()]
+    collect(lambda name: require_filled(problem, name), quantities)
+
+    one_way = [(name,) for name in problem.categories() if (name,) not in plain]
+    others = population.cells(one_way) if features and problem.settings.unsampled == "drop" else []
+    gaps = [cells for cells in (*tables, *others) if unsampled_cells(problem, cells).any()]
     for cells in gaps:
         note(f"Left out for want of respondents: {describe_unsampled(cells, unsampled_cells(problem, cells))}.")
     reachable = _Reachable(problem, gaps)
@@ -82,8 +113,16 @@ def targets_for(problem: Problem, terms: Sequence[Term], note: Note) -> Targets:
         note(f"Held at their sample share: {held}.")
         moving, tables = partial(dependences, problem, tables), hold_unmatched(problem, tables, problem.base_weights)
     margins = [Margin(cells, cells.locate(problem.sample)) for cells in tables]
-    with_quantities = [pair for pair in zip(crosses, products, strict=True) if pair[1]]
-    return Targets(problem, kept, margins, _totals(problem, with_quantities, reachable), moving)
+    margins += [_relaxed_margin(problem, cells, penalty) for cells, *_ in reachable.totals(soft, ())]
+    return Targets(problem, kept, margins, _totals(problem, penalties, reachable), moving)
+
+
+def _relaxed_margin(problem: Problem, cells: Cells, penalty: float) -> Margin:
+    """The cells that have respondents. Nothing can be done for the others."""
+    keys, cell_of_row = np.unique(cells.keys_of(problem.sample), return_inverse=True)
+    sampled = replace(cells, keys=keys, counts=np.zeros(len(keys)))
+    counts = np.append(cells.scaled_to(problem.total).counts, 0)[cells.locate(sampled.rows)]
+    return Margin(replace(sampled, counts=counts), cell_of_row, penalty)
 
 
 class _Reachable:
@@ -99,7 +138,7 @@ class _Reachable:
         self.names = () if self.population.kind == Kind.MARGINS else tuple(names)
 
     def cells(self, tables: Sequence[Cells], note: Note) -> list[Cells]:
-        if not self.sampled:
+        if not (self.sampled and tables):
             return list(tables)
         wider = self.population.cells([self._widen(cells.term) for cells in tables])
         left = [self._restrict(wide, cells.term) for wide, cells in zip(wider, tables, strict=True)]
@@ -109,7 +148,12 @@ class _Reachable:
         return left
 
     def totals(self, crosses: Sequence[Term], products: Sequence[Term]) -> list[list[Cells]]:
-        wider = self.population.totals([self._widen(cross) for cross in crosses], products)
+        widened = [self._widen(cross) for cross in crosses]
+        wider = (
+            self.population.totals(widened, products)
+            if products
+            else [[cells] for cells in self.population.cells(widened)]
+        )
         return [[self._restrict(wide, cross) for wide in tables] for tables, cross in zip(wider, crosses, strict=True)]
 
     def _widen(self, term: Term) -> Term:
@@ -124,27 +168,23 @@ class _Reachable:
         return wide.collapse(term)
 
 
-def _totals(problem: Problem, terms: Sequence[tuple[Term, Term]], reachable: _Reachable) -> list[Total]:
-    if not terms:
-        return []
-    crosses, products = (list(dict.fromkeys(side)) for side in zip(*terms, strict=True))
-    collect(lambda name: _require_filled(problem, name), dict.fromkeys(sum(products, ())))
+def _totals(problem: Problem, penalties: Mapping[Feature, float], reachable: _Reachable) -> list[Total]:
+    sides = {feature: (problem.categories(feature.term), problem.quantities(feature.term)) for feature in penalties}
+    crosses = list(dict.fromkeys(cross for cross, _ in sides.values()))
+    products = list(dict.fromkeys(product for _, product in sides.values() if product))
     summed = dict(zip(crosses, reachable.totals(crosses, products), strict=True))
-    if (count := sum(len(summed[cross][0]) for cross, _ in terms)) > MAX_TOTALS:
-        raise DataError(f"These terms make {count:,} totals; the limit is {MAX_TOTALS:,}.", "Use fewer crosses.")
     totals = []
-    for cross, product in terms:
-        counts, *sums = summed[cross]
-        cells = replace(counts, counts=sums[products.index(product)].counts * (problem.total / counts.counts.sum()))
-        values = np.prod([problem.sample[name] for name in product], axis=0)
-        cell_of_row = cells.locate(problem.sample)
-        for cell, (key, target) in enumerate(zip(cells.keys, cells.counts, strict=True)):
-            name = ":".join(product) + (f" in {cells.name} {cells.label(key)}" if cross else "")
-            totals.append(Total(name, values * (cell_of_row == cell), float(target)))
+    for feature, (cross, product) in sides.items():
+        counts, cells = summed[cross][0], summed[cross][[(), *products].index(product)]
+        indicator = Feature(cross, tuple(code for code in feature.codes if code is not None))
+        if (in_cell := indicator.of(cells.rows)).any():
+            target = in_cell @ cells.counts * problem.total / counts.counts.sum()
+            values = feature.of(problem.sample)
+            totals.append(Total(feature.label(problem.variables), feature, values, float(target), penalties[feature]))
     return totals
 
 
-def _require_filled(problem: Problem, name: str) -> None:
+def require_filled(problem: Problem, name: str) -> None:
     blank = np.isnan(problem.sample[name])
     if blank.any():
         rows = np.bincount(problem.positions[blank]) > 0

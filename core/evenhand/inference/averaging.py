@@ -8,13 +8,11 @@ import numpy as np
 from evenhand.arrays import Floats
 from evenhand.context import Context
 from evenhand.data.cells import Cells
-from evenhand.data.census import Kind
-from evenhand.data.support import covered
 from evenhand.data.variables import Rows
-from evenhand.inference.posterior import Posterior, Question
+from evenhand.inference.answers import Posterior, Question
 from evenhand.inference.predictors import Predictor
 from evenhand.inference.statistics import DomainRatios
-from evenhand.inference.variance import variance_of_total
+from evenhand.reference import Reference, survey_reference
 
 
 class Sums(NamedTuple):
@@ -25,16 +23,8 @@ class Sums(NamedTuple):
 
 def population_posterior(predictor: Predictor, question: Question, context: Context) -> Posterior:
     """Chen's estimator: what the respondents said, and predictions with their noise for everyone else."""
-    problem, population = question.problem, question.problem.population
-
-    def batches() -> Iterable[Rows]:
-        done = 0.0
-        for rows in population.batches():
-            context.progress("averaging over the population", done, population.size or 1.0)
-            done += rows.weights.sum()
-            yield covered(problem, rows)
-
-    everyone = _sum_by_domain(predictor, batches(), question.domains)
+    population = question.problem.population
+    everyone = _sum_by_domain(predictor, question.population_batches(context), question.domains)
     with np.errstate(invalid="ignore"):
         means = everyone.means / everyone.units
         widening = (
@@ -45,8 +35,9 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
         if widening is not None:
             centre = np.median(means, axis=1, keepdims=True)
             means = centre + widening * (means - centre)
-        if population.kind == Kind.SURVEY:
-            means += _survey_errors(predictor, question, context.random)
+        if (survey := survey_reference(question.problem)) and survey.design:
+            deviates = context.random.standard_t(max(survey.design.freedom, 3), means.shape)
+            means += np.sqrt(survey_variances(predictor, survey, question.domains))[:, None] * deviates
     if question.outcome.is_share:
         means = means.clip(0, 1)
     return Posterior(
@@ -54,6 +45,13 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
         (lambda: population_posterior(predictor.longer(), question, context)) if predictor.can_run_longer else None,
         predictor,
     )
+
+
+def mean_predictions(predictor: Predictor, batches: Iterable[Rows], domains: Cells) -> Floats:
+    """Averaged over the draws too, as parts x domains."""
+    sums = _sum_by_domain(predictor, batches, domains)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(sums.means.mean(axis=1) / sums.units)
 
 
 def _sum_by_domain(predictor: Predictor, batches: Iterable[Rows], domains: Cells) -> Sums:
@@ -108,15 +106,10 @@ def _widening(means: Floats, predictor: Predictor, question: Question) -> Floats
     return np.sqrt(np.fmax(pulled_noise / (pulls * noise), 1))
 
 
-def _survey_errors(predictor: Predictor, question: Question, random: np.random.Generator) -> Floats:
-    """Draws of the error in a reference survey's mean prediction, from its linearised variance."""
-    rows, design = question.problem.population.survey
-    design.require_two_units()
-    weights, domains = covered(question.problem, rows).weights, question.domains
-    domain_of_row, errors = domains.locate(rows).clip(min=0), []
-    for predicted in predictor.mean(rows):
-        means = DomainRatios(predicted, np.ones(len(rows)), domain_of_row, len(domains))
-        errors.append([variance_of_total(weights * values, design) ** 0.5 for values in means.influences(weights)])
-    freedom = max(design.degrees_of_freedom(weights > 0), 3)
-    deviates = random.standard_t(freedom, (predictor.parts, predictor.draws, len(domains)))
-    return np.asarray(np.array(errors)[:, None] * deviates)
+def survey_variances(predictor: Predictor, survey: Reference, domains: Cells) -> Floats:
+    """The linearised variance of a reference survey's mean prediction, as parts x domains."""
+    rows, domain_of_row = survey.rows, domains.locate(survey.rows).clip(min=0)
+    means = [
+        DomainRatios(predicted, np.ones(len(rows)), domain_of_row, len(domains)) for predicted in predictor.mean(rows)
+    ]
+    return np.array([[survey.variance(values) for values in part.influences(rows.weights)] for part in means])

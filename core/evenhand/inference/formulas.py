@@ -8,8 +8,8 @@ import numpy as np
 
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.alignment import Aligner
+from evenhand.data.outcomes import Outcome, read_outcome
 from evenhand.errors import DataError, UsageError, listing
-from evenhand.inference.outcomes import Outcome, read_outcome
 
 FUNCTIONS = ("C", "I", "bs", "center", "exp", "log", "log10", "poly", "scale")
 

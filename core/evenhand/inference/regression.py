@@ -11,7 +11,7 @@ from evenhand.arrays import Floats
 from evenhand.errors import DataError, FitError, listing
 from evenhand.inference.formulas import Model
 from evenhand.inference.intervals import wald_interval
-from evenhand.inference.weighted import Variance
+from evenhand.inference.variance import Variance
 
 Family = Literal["gaussian", "binomial"]
 
@@ -40,6 +40,9 @@ class Coefficients:
             "The logistic regression has no finite solution: some predictors separate the outcome perfectly.",
             "Merge small levels, or leave a term out.",
         )
+
+    def at_each(self, replicates: Floats) -> Floats:
+        return np.array([self.at(weights) for weights in replicates])
 
     def influences(self, weights: Floats) -> Iterator[Floats]:
         residuals, slopes = self._residuals(self.at(weights))
@@ -88,7 +91,7 @@ def regress(
     (estimate, se), (unweighted, unweighted_se) = (
         (coefficients.at(weights), variance.standard_errors(coefficients)) for weights, variance in fits
     )
-    left = np.array(freedom + 1 - len(model.terms), dtype=np.float64)
+    left = np.array(min(freedom + 1 - len(model.terms), fits[0][1].freedom), dtype=np.float64)
     lower, upper = wald_interval(estimate, se, confidence, left)
     with np.errstate(divide="ignore", invalid="ignore"):
         p_value = 2 * stdtr(left, -np.abs(estimate / se))

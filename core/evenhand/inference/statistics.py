@@ -14,6 +14,9 @@ class Statistic(Protocol):
     def at(self, weights: Floats) -> Floats:
         """The value of each component under these weights."""
 
+    def at_each(self, replicates: Floats) -> Floats:
+        """The same for each row of weights."""
+
     def influences(self, weights: Floats) -> Iterator[Floats]:
         """For each component, its derivative with respect to each row's weight."""
 
@@ -32,6 +35,13 @@ class DomainRatios:
 
     def at(self, weights: Floats) -> Floats:
         return self._totals(weights * self.numerator) / self._denominators(weights)
+
+    def at_each(self, replicates: Floats) -> Floats:
+        if self.domains > 1:
+            return np.array([self.at(weights) for weights in replicates])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            below = 1.0 if self.denominator is None else replicates @ self.denominator
+            return (replicates @ self.numerator / below)[:, None]
 
     def influences(self, weights: Floats) -> Iterator[Floats]:
         deviations = self.numerator

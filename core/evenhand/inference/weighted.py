@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
@@ -11,10 +10,7 @@ from evenhand.data.design import Design
 from evenhand.inference.intervals import critical_values, share_interval, wald_interval
 from evenhand.inference.statistics import DomainRatios, Statistic, effective_size, weighted_quantiles
 from evenhand.inference.table import Summary
-
-
-class Variance(Protocol):
-    def standard_errors(self, statistic: Statistic) -> Floats: ...
+from evenhand.inference.variance import Variance
 
 
 @dataclass(frozen=True)
@@ -38,7 +34,7 @@ class WeightedSample:
 
     @cached_property
     def freedom(self) -> Floats:
-        return np.array([self.design.degrees_of_freedom(rows) for rows in self.members], dtype=np.float64)
+        return np.minimum([self.design.degrees_of_freedom(rows) for rows in self.members], float(self.variance.freedom))
 
     @cached_property
     def effective_n(self) -> Floats:

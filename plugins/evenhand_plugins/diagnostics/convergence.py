@@ -1,6 +1,6 @@
 import polars as pl
 
-from evenhand.plugin import Context, Diagnosis, Diagnostic, Evidence
+from evenhand.plugin import Context, Diagnosis, Diagnostic, Evidence, Posterior
 
 
 class Convergence(Diagnostic):
@@ -10,7 +10,9 @@ class Convergence(Diagnostic):
 
     def examine(self, evidence: Evidence, context: Context) -> Diagnosis | None:
         results = [
-            (run.question.outcome.name, run.question.domains.name, run.posterior.mixing) for run in evidence.runs
+            (run.question.outcome.name, run.question.domains.name, run.answer.mixing)
+            for run in evidence.runs
+            if isinstance(run.answer, Posterior)
         ]
         if not results:
             return None

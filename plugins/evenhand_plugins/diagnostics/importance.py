@@ -17,8 +17,8 @@ class Importance(Diagnostic):
     def examine(self, evidence: Evidence, context: Context) -> Diagnosis | None:
         rows = []
         for outcome, run in {run.question.outcome.name: run for run in evidence.runs}.items():
-            if run.posterior.predictor:
-                changes = _changes(run.posterior.predictor, run.question.problem.sample, context.afresh().random)
+            if run.answer.predictor:
+                changes = _changes(run.answer.predictor, run.question.problem.sample, context.afresh().random)
                 total = sum(changes.values()) or 1.0
                 rows += [
                     (outcome, name, changes[name] / total) for name in sorted(changes, key=lambda name: -changes[name])

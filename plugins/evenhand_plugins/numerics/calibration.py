@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -27,39 +27,66 @@ class Point(NamedTuple):
     error: float
 
 
+class Constraint(NamedTuple):
+    """Each row's cell and the cells' targets; or each row's value and the target of their weighted sum.
+
+    `penalty`, in respondents, relaxes it: the squared gap is traded against the distance, as in ridge regression.
+    """
+
+    rows: Floats | Integers
+    targets: Floats | float
+    penalty: float = 0.0
+
+
 @dataclass(frozen=True)
 class Calibration:
-    """Find weights near `base` with X'w = `targets`. The base weights already add up to the right total."""
+    """Find weights near `base` that add up to `size`, with X'w + `ridge` x coefficients = `targets`.
+
+    The dense columns of X are values less `centres`, over `spreads`.
+    """
 
     design: DesignMatrix
     base: Floats
+    size: float
     targets: Floats
+    ridge: Floats
+    centres: Floats
+    spreads: Floats
 
     @classmethod
     def of(
-        cls, base: Floats, margins: Sequence[tuple[Integers, Floats]], totals: Sequence[tuple[Floats, float]] = ()
+        cls, base: Floats, size: float, margins: Sequence[Constraint], totals: Sequence[Constraint] = ()
     ) -> "Calibration":
-        """`margins` pair each row's cell with the cells' targets, and `totals` each row's value with their sum's."""
-        size = float(base.sum())
-        margins = margins or [(np.zeros(len(base), dtype=np.uint8), np.array([size]))]
-        dense, sums = np.empty((len(totals), len(base))), np.empty(len(totals))
-        for index, (values, target) in enumerate(totals):
-            centre = values.mean()
-            spread = values.std() if np.ptp(values) else abs(centre) or 1.0
-            dense[index], sums[index] = (values - centre) / spread, (target - centre * size) / spread
-        design = DesignMatrix([codes for codes, _ in margins], [len(counts) for _, counts in margins], dense)
-        return cls(design, base, np.concatenate([*(counts for _, counts in margins), sums]))
+        if all(margin.penalty for margin in margins):
+            margins = [*margins, Constraint(np.zeros(len(base), dtype=np.uint8), np.array([size]))]
+        dense = np.array([total.rows for total in totals], dtype=np.float64).reshape(len(totals), len(base))
+        centres = dense.mean(axis=1)
+        spreads = np.where(np.ptp(dense, axis=1) > 0, dense.std(axis=1), np.abs(centres) + (centres == 0))
+        sums = (np.array([total.targets for total in totals]) - centres * size) / spreads
+        sizes = [np.size(margin.targets) for margin in margins]
+        factors = cast(list[Integers], [margin.rows for margin in margins])
+        design = DesignMatrix(factors, sizes, (dense - centres[:, None]) / spreads[:, None])
+        ridge = np.repeat([item.penalty for item in (*margins, *totals)], sizes + [1] * len(totals)) * (
+            size / len(base)
+        )
+        return cls(
+            design, base, size, np.hstack([*(margin.targets for margin in margins), sums]), ridge, centres, spreads
+        )
 
     def solve(self, distance: Distance, on_step: Callable[[], object] = lambda: None) -> Floats | None:
         """The weights, or None where none meet the targets."""
+        point = self.optimum(distance, on_step)
+        return point and point.weights
+
+    def optimum(self, distance: Distance, on_step: Callable[[], object] = lambda: None) -> Point | None:
         with np.errstate(over="ignore", invalid="ignore"):
-            point = best = self._point(np.zeros(self.design.width), np.ones(len(self.base)))
+            point = best = self._point(np.zeros(self.design.width), distance.start(len(self.base)))
             gram, idle = None, 0
             for _ in range(_MAX_STEPS):
                 if best.error <= TOLERANCE or idle > _MAX_IDLE_STEPS:
                     break
                 on_step()
-                gram = gram or self._curvature(point, distance)
+                gram = gram or self.curvature(point, distance)
                 step = gram.solve(point.gap)
                 if idle and any(self._proves_impossible(way, distance) for way in (step, point.coefficients)):
                     break
@@ -68,7 +95,7 @@ class Calibration:
                 gram = gram if point.error < best.error / 200 else None
                 idle = 0 if point.error < 0.9 * best.error else idle + 1
                 best = min(best, point, key=lambda candidate: candidate.error)
-        return best.weights if best.error <= _TOLERANCE_AT_STALL else None
+        return best if best.error <= _TOLERANCE_AT_STALL else None
 
     def regress(self, values: Floats) -> tuple[Floats, Floats]:
         """The residuals and coefficients of the values' base-weighted regression on X."""
@@ -76,22 +103,24 @@ class Calibration:
         return values - self.design.times(coefficients), coefficients
 
     @cached_property
-    def _base_gram(self) -> Gram:
-        return self.design.gram(self.base)
+    def scale(self) -> Floats:
+        """What each gap is measured against."""
+        is_level = np.arange(self.design.width) < self.design.levels
+        return np.where(is_level & (self.ridge == 0), self.targets, self.size)
 
     @cached_property
-    def _scale(self) -> Floats:
-        return np.where(np.arange(self.design.width) < self.design.levels, self.targets, self.base.sum())
+    def _base_gram(self) -> Gram:
+        return self.design.gram(self.base, self.ridge)
 
     def _point(self, coefficients: Floats, ratios: Floats) -> Point:
         weights = self.base * ratios
-        gap = self.targets - self.design.totals(weights)
-        error = float(np.abs(gap / self._scale).max())
+        gap = self.targets - self.design.totals(weights) - self.ridge * coefficients
+        error = float(np.abs(gap / self.scale).max())
         return Point(coefficients, ratios, weights, gap, math.inf if math.isnan(error) else error)
 
-    def _curvature(self, point: Point, distance: Distance) -> Gram:
+    def curvature(self, point: Point, distance: Distance) -> Gram:
         slopes = distance.slopes(point.ratios, floor=min(point.error, 1) / 100)
-        return self.design.gram(point.weights if slopes is point.ratios else self.base * slopes)
+        return self.design.gram(point.weights if slopes is point.ratios else self.base * slopes, self.ridge)
 
     def _line_search(self, start: Point, step: Floats, distance: Distance, best_error: float) -> Point:
         """Halve the step until it stops short of the dual's maximum along it, or sets a clear record."""
@@ -105,13 +134,14 @@ class Calibration:
 
     def _proves_impossible(self, direction: Floats, distance: Distance) -> bool:
         """Whether the targets lie further in this direction than any weights within the bounds can reach."""
-        scores, size = self.design.times(direction), self.base.sum()
+        direction = direction * (self.ridge == 0)
+        scores = self.design.times(direction)
         at_base = (self.base * scores).sum()
         if distance.upper < math.inf:
             gain = (self.base * scores.clip(min=0)).sum()
             reach = distance.upper * gain + distance.lower * (at_base - gain)
         elif distance.lower > -math.inf:
-            reach = distance.lower * at_base + (1 - distance.lower) * size * scores.max()
+            reach = distance.lower * at_base + (self.size - distance.lower * self.base.sum()) * scores.max()
         else:
             return False
-        return bool(direction @ self.targets - reach > TOLERANCE * np.abs(direction) @ self._scale)
+        return bool(direction @ self.targets - reach > TOLERANCE * np.abs(direction) @ self.scale)

@@ -52,10 +52,11 @@ class Gram:
     complement: Floats
 
     def solve(self, right: Floats) -> Floats:
-        solution = np.empty_like(right)
-        reduced = (right[self.rest] - self.coupling.T @ right[self.lead]) / self.scale
-        solution[self.rest] = self._solve_complement(reduced) / self.scale
-        solution[self.lead] = right[self.lead] / self.diagonal - self.coupling @ solution[self.rest]
+        """For one right side, or for each row of several."""
+        solution, lead = np.empty_like(right), right[..., self.lead]
+        reduced = (right[..., self.rest] - lead @ self.coupling) / self.scale
+        solution[..., self.rest] = rest = self._solve_complement(reduced.T).T / self.scale
+        solution[..., self.lead] = lead / self.diagonal - rest @ self.coupling.T
         return solution
 
     def _solve_complement(self, right: Floats) -> Floats:
@@ -105,9 +106,21 @@ class DesignMatrix:
         totals[self.levels :] = self.dense @ weights
         return totals
 
-    def gram(self, weights: Floats) -> Gram:
+    def gram(self, weights: Floats, ridge: Floats) -> Gram:
+        """X'WX + diag(ridge), ready to solve with."""
         first = self.blocks[0]
         lead = first.columns if first.members is None else first.columns[:0]
+        diagonal, matrix = self._cross_products(weights, lead)
+        rest = np.delete(np.arange(self.width), lead)
+        matrix[rest, np.arange(len(rest))] += ridge[rest]
+        return _factorise(lead, rest, diagonal + ridge[lead], matrix)
+
+    def cross_products(self, weights: Floats) -> Floats:
+        """X'WX in full."""
+        return self._cross_products(weights, np.arange(0))[1]
+
+    def _cross_products(self, weights: Floats, lead: Integers) -> tuple[Floats, Floats]:
+        first = self.blocks[0]
         rest = np.delete(np.arange(self.width), lead)
         # Rows of the matrix are all of X's columns; its columns leave out the leading factor.
         matrix, place = np.zeros((self.width, len(rest))), np.searchsorted(rest, np.arange(self.width))
@@ -138,7 +151,7 @@ class DesignMatrix:
             put(columns, columns, weighted @ self.dense.T)
             for block in self.blocks:
                 put(block.columns, columns, block.fold(np.column_stack([block.tabulate(row) for row in weighted])))
-        return _factorise(lead, rest, tables[0][: len(lead)], matrix)
+        return tables[0][: len(lead)], matrix
 
     @cached_property
     def _pair_keys(self) -> dict[tuple[int, int], Integers]:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from evenhand_plugins.numerics.design_matrix import DesignMatrix
 class Distance(ABC):
     lower: float
     upper: float
+
+    def start(self, rows: int) -> Floats:
+        """The ratios where every coefficient is 0."""
+        return np.ones(rows)
 
     @abstractmethod
     def ratios(self, design: DesignMatrix, coefficients: Floats) -> Floats: ...
@@ -40,6 +44,19 @@ class Raking(Distance):
     @property
     def _is_bounded(self) -> bool:
         return self.lower > 0 or self.upper < math.inf
+
+
+@dataclass(frozen=True)
+class Tilted(Raking):
+    """Raking from base weights x `tilt`, within bounds that still refer to the base weights."""
+
+    tilt: Floats = field(kw_only=True)
+
+    def start(self, rows: int) -> Floats:
+        return self.tilt.clip(self.lower, self.upper)
+
+    def ratios(self, design: DesignMatrix, coefficients: Floats) -> Floats:
+        return (self.tilt * design.exp_times(coefficients)).clip(self.lower, self.upper)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,17 @@
 """Outcome models and the estimators built on them."""
 
-from evenhand.plugin import OutcomeModel, hookimpl
+from evenhand.plugin import Estimator, OutcomeModel, hookimpl
 from evenhand_plugins.outcome.bart import Bart, SoftBart
 from evenhand_plugins.outcome.bart_p import BartP, SoftBartP
+from evenhand_plugins.outcome.doubly_robust import DoublyRobust
+from evenhand_plugins.outcome.scikit_learn import ScikitLearn
 
 
 @hookimpl
 def evenhand_outcome_models() -> list[type[OutcomeModel]]:
-    return [Bart, SoftBart, BartP, SoftBartP]
+    return [Bart, SoftBart, BartP, SoftBartP, ScikitLearn]
+
+
+@hookimpl
+def evenhand_estimators() -> list[type[Estimator]]:
+    return [DoublyRobust]

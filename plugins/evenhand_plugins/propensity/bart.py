@@ -1,8 +1,6 @@
-from collections.abc import Callable
-
 import numpy as np
 
-from evenhand.plugin import Context, Flags, Floats, Outcome, PropensityModel, Rows, option
+from evenhand.plugin import Classifier, Context, Flags, Floats, Outcome, PropensityModel, Rows, option
 from evenhand_plugins.outcome.tree_options import TreeOptions
 
 _NEAREST_TO_CERTAIN = 1e-6  # Single precision knows nothing closer.
@@ -20,7 +18,7 @@ class ProbitBart(PropensityModel, TreeOptions):
     draws: int = option(100, "Draws from each chain. Every row of the population is predicted from each.", ge=1)
     thinning: int = option(3, "Sweeps from one draw to the next.", ge=1)
 
-    def fit(self, rows: Rows, sampled: Flags, context: Context) -> Callable[[Rows], Floats]:
+    def fit(self, rows: Rows, sampled: Flags, context: Context) -> Classifier:
         from evenhand_plugins.outcome.tree_predictor import grow_trees
 
         trees = grow_trees(
@@ -31,4 +29,4 @@ class ProbitBart(PropensityModel, TreeOptions):
             chances = trees.mean(rows)[0].clip(_NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)
             return np.asarray(np.log(chances / (1 - chances)))
 
-        return log_odds
+        return Classifier(log_odds)

@@ -1,9 +1,26 @@
 import math
 from typing import Literal
 
-from evenhand.plugin import Context, Need, Problem, UsageError, Weighter, Weights, option, targets_for
+import numpy as np
+
+from evenhand.plugin import (
+    Context,
+    Feature,
+    Need,
+    Problem,
+    Term,
+    UsageError,
+    Weighter,
+    Weights,
+    features_of,
+    listing,
+    option,
+    parse_terms,
+    percent,
+    targets_for,
+)
 from evenhand_plugins.numerics.distances import Distance, Linear, Logit, Raking
-from evenhand_plugins.weighting.solving import meet
+from evenhand_plugins.weighting.solving import meet, meet_in_turn
 
 DISTANCES: dict[str, type[Distance]] = {"raking": Raking, "linear": Linear, "logit": Logit}
 
@@ -23,6 +40,14 @@ class Calibrate(Weighter):
         "raking", "raking is entropy balancing; linear is the regression estimator; logit needs --bounds."
     )
     squares: bool = option(False, "Also meet the total of each quantity's square, and so its variance.")
+    penalty: float = option(0.0, "Relax targets (ridge): n respondents close n / (n + penalty) of their gap.", ge=0)
+    relax: str | tuple[str, ...] = option((), "The terms that the penalty applies to; all, if unset.")
+    pool: float = option(
+        0.0, "Pool levels below this share of either side with the largest. The paper has 0.02.", ge=0, lt=1
+    )
+    stages: Literal[1, 2] = option(
+        1, "With 2, meet the smaller half of the levels first and then only the rest, as the paper does."
+    )
 
     def weigh(self, problem: Problem, context: Context) -> Weights:
         bounds = problem.settings.bounds
@@ -30,4 +55,50 @@ class Calibrate(Weighter):
             raise UsageError("The logit distance needs finite bounds.", "Add them, as in --bounds 0.3,3.")
         squares = [(name, name) for name in problem.quantities() if self.squares]
         terms = list(dict.fromkeys([*problem.terms, *squares]))
-        return meet(targets_for(problem, terms, context.note), DISTANCES[self.distance], context)
+        if self.pool or self.stages == 2:
+            if self.penalty or (bounds and self.stages == 2):
+                raise UsageError("pool and stages go with no penalty, and two stages with no bounds.")
+            stages = papers_stages(problem, terms, self.pool, self.stages, context)
+            return meet_in_turn(problem, stages, DISTANCES[self.distance], context)
+        relaxed = self._relaxed(problem, terms)
+        exact = [term for term in terms if term not in relaxed]
+        targets = targets_for(problem, exact, context.note, relaxed=relaxed, penalty=self.penalty)
+        return meet(targets, DISTANCES[self.distance], context)
+
+    def _relaxed(self, problem: Problem, terms: list[Term]) -> list[Term]:
+        named = [sorted(map(problem.spelling, term)) for term in parse_terms(self.relax)]
+        if named and not self.penalty:
+            raise UsageError("relax needs a penalty.", "Add one, as in --set penalty=10.")
+        for term in (term for term in named if term not in map(sorted, terms)):
+            raise UsageError(f"relax names {':'.join(term)}, which is not a term of --on.")
+        return [term for term in terms if self.penalty and (not named or sorted(term) in named)]
+
+
+def papers_stages(
+    problem: Problem, terms: list[Term], pool: float, stages: int, context: Context
+) -> list[list[Feature]]:
+    """Indicators of all levels but each margin's largest and those pooled with it; then the quantities."""
+    sized: list[tuple[float, Feature]] = []
+    for cells in problem.population.cells([term for term in terms if not problem.quantities(term)]):
+        shares, rows = cells.counts / cells.counts.sum(), cells.rows
+        features = [
+            Feature(cells.term, tuple(int(rows[name][cell]) for name in cells.term)) for cell in range(len(cells))
+        ]
+        small = (
+            np.minimum(
+                shares, [np.average(feature.of(problem.sample), weights=problem.base_weights) for feature in features]
+            )
+            < pool
+        )
+        if small.any():
+            pooled = listing(map(cells.label, cells.keys[small]))
+            context.note(
+                f"Pooled {cells.name} {pooled} ({percent(shares[small].sum())} of units) with the largest level."
+            )
+        sized += [(shares[cell], features[cell]) for cell in np.flatnonzero(~small) if cell != shares.argmax()]
+    ordered = [feature for _, feature in sorted(sized, key=lambda pair: pair[0])]
+    first = len(ordered) // 2 * (stages == 2)
+    quantities = [
+        feature for term in filter(problem.quantities, terms) for feature in features_of(term, problem.variables)
+    ]
+    return [ordered[:first], ordered[first:] + quantities][-stages:]

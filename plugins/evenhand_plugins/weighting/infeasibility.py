@@ -5,19 +5,34 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from evenhand.plugin import Context, Fault, FitError, Floats, Margin, Targets, Total, listing
-from evenhand_plugins.numerics.calibration import Calibration
+from evenhand.plugin import (
+    Context,
+    Fault,
+    FitError,
+    Floats,
+    Margin,
+    Problem,
+    Targets,
+    Total,
+    effective_size,
+    listing,
+    percent,
+)
+from evenhand_plugins.numerics.calibration import Calibration, Constraint
 from evenhand_plugins.numerics.distances import Distance, Linear, Logit, Raking
 
-Constraint = Margin | Total
+Target = Margin | Total
 
 _DIGITS = 3
+_MAX_DESIGN_EFFECT = 20
 
 
-def calibration_to(base: Floats, constraints: Sequence[Constraint]) -> Calibration:
-    margins = [(item.cell_of_row, item.cells.counts) for item in constraints if isinstance(item, Margin)]
-    totals = [(item.values, item.target) for item in constraints if isinstance(item, Total)]
-    return Calibration.of(base, margins, totals)
+def calibration_to(problem: Problem, items: Sequence[Target]) -> Calibration:
+    margins = [
+        Constraint(item.cell_of_row, item.cells.counts, item.penalty) for item in items if isinstance(item, Margin)
+    ]
+    totals = [Constraint(item.values, item.target, item.penalty) for item in items if isinstance(item, Total)]
+    return Calibration.of(problem.base_weights, problem.total, margins, totals)
 
 
 def require_reachable(targets: Targets) -> None:
@@ -25,7 +40,7 @@ def require_reachable(targets: Targets) -> None:
     faults = []
     for total in targets.totals:
         mean, low, high = total.target / targets.problem.total, total.values.min(), total.values.max()
-        if not (low <= mean <= high or math.isclose(mean, low) or math.isclose(mean, high)):
+        if not (total.penalty or low <= mean <= high or math.isclose(mean, low) or math.isclose(mean, high)):
             message = (
                 f"The target mean of {total.name} is {mean:.6g}, but weights can reach only {low:.6g} to {high:.6g}."
             )
@@ -36,12 +51,13 @@ def require_reachable(targets: Targets) -> None:
 
 def explain_failure(targets: Targets, distance: Distance, context: Context) -> FitError:
     base = targets.problem.base_weights
-    constraints: list[Constraint] = [*targets.margins, *targets.totals]
+    listed: list[Target] = [*targets.margins, *targets.totals]
+    constraints = [item for item in listed if not item.penalty]
 
     def solve(calibration: Calibration, under: Distance) -> Floats | None:
         return calibration.solve(under, lambda: context.progress("looking for the cause"))
 
-    whole = calibration_to(base, constraints)
+    whole = calibration_to(targets.problem, constraints)
     bounded = targets.problem.settings.bounds is not None
     if bounded and (free := solve(whole, Raking())) is not None:
         # The logit curve never touches its bounds, so it is asked itself rather than the cut-off line.
@@ -53,9 +69,9 @@ def explain_failure(targets: Targets, distance: Distance, context: Context) -> F
     conflict = constraints
     for constraint in constraints:
         others = [other for other in conflict if other is not constraint]
-        if others and solve(calibration_to(base, others), unbounded) is None:
+        if others and solve(calibration_to(targets.problem, others), unbounded) is None:
             conflict = others
-    names = [constraint.name for constraint in conflict]
+    names = [constraint.name for constraint in conflict] or ["the population's size"]
     return FitError(
         f"No weights meet the targets for {listing(names[:-1], 20)}{' and ' * (len(names) > 1)}{names[-1]} at once: "
         "the sample lacks the combinations of them that the targets call for.",
@@ -71,6 +87,7 @@ def _tight_bounds(
     needs = [
         (ratio, margin, key)
         for margin in targets.margins
+        if not margin.penalty
         for ratios in [margin.cells.counts / np.bincount(margin.cell_of_row, targets.problem.base_weights)]
         for ratio, key in ((ratios[index], margin.cells.keys[index]) for index in (ratios.argmin(), ratios.argmax()))
     ]
@@ -116,3 +133,12 @@ def _round(bound: float, direction: Callable[[float], int]) -> float:
         return bound
     shift = _DIGITS - 1 - math.floor(math.log10(bound))
     return float(f"{direction(round(bound * 10.0**shift, 6))}e{-shift}")
+
+
+def require_moderate(weights: Floats) -> None:
+    if (effect := len(weights) / effective_size(weights)) > _MAX_DESIGN_EFFECT:
+        raise FitError(
+            f"Some respondents have a propensity near 0: one would carry {percent(weights.max() / weights.sum())} of "
+            f"the weight, and the design effect would be {effect:.0f}.",
+            "Limit the weights with --bounds, as in --bounds 0.1,10, or use an outcome model.",
+        )

@@ -7,4 +7,4 @@ class Unadjusted(Weighter):
     name = "none"
 
     def weigh(self, problem: Problem, context: Context) -> Weights:
-        return Weights(problem.base_weights, residuals=lambda values: values)
+        return Weights(problem.base_weights, residuals=lambda values: values, reference_variance=lambda values: 0.0)

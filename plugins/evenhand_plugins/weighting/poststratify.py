@@ -1,4 +1,20 @@
-from evenhand.plugin import Context, Need, Problem, Weighter, Weights, targets_for
+from dataclasses import replace
+
+from evenhand.plugin import (
+    Choice,
+    Context,
+    Need,
+    Problem,
+    Term,
+    Weighter,
+    Weights,
+    option,
+    require_support,
+    targets_for,
+    unmatched_rows,
+    unsampled_cells,
+    variables_of,
+)
 from evenhand_plugins.numerics.distances import Linear
 from evenhand_plugins.weighting.solving import meet
 
@@ -6,12 +22,35 @@ from evenhand_plugins.weighting.solving import meet
 class Poststratify(Weighter):
     """Give each cell of the variables' full cross its population count.
 
-    Bradley and Nichols (2022), appendix B.1.
+    With a selector, variables are added in its order for as long as the cells without respondents hold little of
+    the population, and those cells are left out. Bradley and Nichols (2022), appendix B.1.
     """
 
     name = "poststratify"
     needs = Need.CELLS
     honours_bounds = True
+
+    empty_share: float = option(0.01, "With a selector, the most of either side that may lack the other.", ge=0, lt=1)
+
+    def prepare(self, problem: Problem, context: Context) -> tuple[Weighter, Problem]:
+        if self.select is None:
+            return self, problem
+        problem = problem.banded(context.note)
+        require_support(problem, problem.population.cells([(name,) for name in problem.names]), unsampled=False)
+        ranked = self.select.rank(problem, context) or [Choice((name,), 0, "as given") for name in problem.names]
+        count = 0
+        while count < len(ranked) and self._is_covered(problem, variables_of(ranked[: count + 1])):
+            count += 1
+        if not count:
+            # Not even the first will do, and the usual error says why.
+            return self, problem.selecting(ranked[:1])
+        settings = replace(problem.settings, unsampled="drop", unmatched="keep")
+        return self, replace(problem.selecting(ranked[:count]), settings=settings)
+
+    def _is_covered(self, problem: Problem, names: Term) -> bool:
+        cells = problem.population.cells([names])[0]
+        unsampled = cells.counts[unsampled_cells(problem, cells)].sum() / cells.counts.sum()
+        return bool(max(unsampled, unmatched_rows(problem, [cells]).mean()) <= self.empty_share)
 
     def weigh(self, problem: Problem, context: Context) -> Weights:
         problem.require_categories(self.name)

@@ -13,6 +13,10 @@ class Rake(Weighter):
     needs = Need.MARGINS
     honours_bounds = True
 
+    def prepare(self, problem: Problem, context: Context) -> tuple[Weighter, Problem]:
+        method, problem = super().prepare(problem, context)
+        return method, problem.banded(context.note) if self.select else problem
+
     def weigh(self, problem: Problem, context: Context) -> Weights:
         problem.require_categories(self.name)
         return meet(targets_for(problem, problem.terms, context.note), Raking, context)

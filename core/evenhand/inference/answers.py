@@ -1,6 +1,6 @@
-"""Draws of the population's means: what is asked for, whether they have converged, and their summary."""
+"""What a model is asked, and its two kinds of answer: posterior draws, or estimates with standard errors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,12 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.context import Context
 from evenhand.data.cells import Cells
+from evenhand.data.outcomes import Outcome
 from evenhand.data.problem import Problem
+from evenhand.data.support import covered
+from evenhand.data.variables import Rows
 from evenhand.errors import FitError
-from evenhand.inference.outcomes import Outcome
+from evenhand.inference.intervals import share_interval, wald_interval
 from evenhand.inference.predictors import Predictor
 from evenhand.inference.table import Summary
+from evenhand.reference import with_progress
 
 MAX_R_HAT = 1.05
 MIN_EFFECTIVE_DRAWS = 200
@@ -27,6 +32,13 @@ class Question:
     problem: Problem
     outcome: Outcome
     domains: Cells
+
+    def population_batches(self, context: Context) -> Iterator[Rows]:
+        population = self.problem.population
+        for rows in with_progress(
+            population.batches(), population.size or 1.0, "averaging over the population", context
+        ):
+            yield covered(self.problem, rows)
 
 
 class Mixing(NamedTuple):
@@ -80,14 +92,37 @@ class Posterior:
             "Use fewer variables or groups, or fix the length yourself with --set draws=N.",
         )
 
-    def summaries(self, confidence: float, *, are_shares: bool) -> list[Summary]:
+    def summaries(self, question: Question, confidence: float) -> list[Summary]:
         """For each part: the median, the standard deviation and the equal-tailed interval."""
         draws = self.draws.reshape(*self.draws.shape[:2], -1)
         median, lower, upper = np.quantile(draws, [0.5, (1 - confidence) / 2, (1 + confidence) / 2], axis=2)
-        if are_shares:
+        if question.outcome.levels:
             # Medians of shares need not add up to 1.
             median = (median / median.sum(axis=0)).clip(lower, upper)
         return list(map(Summary, median, draws.std(axis=2), lower, upper))
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """Estimates and standard errors, as parts x domains."""
+
+    estimates: Floats
+    errors: Floats
+    freedom: float
+    predictor: Predictor | None = None
+
+    def summaries(self, question: Question, confidence: float) -> list[Summary]:
+        estimates, freedom = self.estimates, np.array(float(self.freedom))
+        lower, upper = wald_interval(estimates, self.errors, confidence, freedom)
+        if question.outcome.is_share:
+            # A correction or a linear model can overshoot, and then there is no logit.
+            estimates, inside = estimates.clip(0, 1), (estimates > 0.001) & (estimates < 0.999)
+            limits = share_interval(estimates, self.errors, confidence, freedom, np.ones(1))
+            lower, upper = np.where(inside, limits, np.clip([lower, upper], 0, 1))
+        return list(map(Summary, estimates, self.errors, lower, upper))
+
+
+Answer = Posterior | Approximation
 
 
 @dataclass(frozen=True)
@@ -95,4 +130,4 @@ class Run:
     """A question that a model has answered."""
 
     question: Question
-    posterior: Posterior
+    answer: Answer

@@ -29,7 +29,7 @@ class Outcome:
     def is_share(self) -> bool:
         return self.levels is not None or bool(np.isin(self.values[self.answered], (0, 1)).all())
 
-    def take(self, rows: Integers) -> "Outcome":
+    def take(self, rows: Integers | Flags) -> "Outcome":
         return replace(self, values=self.values[rows])
 
     def parts(self, rows: Integers | slice = slice(None)) -> list[tuple[Level, Floats]]:

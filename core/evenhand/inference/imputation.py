@@ -1,0 +1,64 @@
+"""Estimates from a model that predicts one value for each unit, with errors from refitting it in replicates."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from evenhand.arrays import Flags, Floats
+from evenhand.context import Context
+from evenhand.data.census import Kind
+from evenhand.data.outcomes import Outcome
+from evenhand.data.problem import Problem
+from evenhand.data.support import covered
+from evenhand.data.variables import Rows
+from evenhand.inference.answers import Approximation, Question
+from evenhand.inference.averaging import mean_predictions
+from evenhand.inference.predictors import Predictor
+from evenhand.inference.resampling import Resampling
+
+_EXCERPT_ROWS = 20_000
+_EXCERPT_ROWS_PER_DOMAIN = 50
+
+Refit = Callable[[Problem, Outcome, Context], Predictor]
+Correction = Callable[[Predictor, int | None], Floats]
+
+
+def imputed_means(
+    predictor: Predictor,
+    refit: Refit,
+    question: Question,
+    resampling: Resampling,
+    correction: Correction = lambda *_: np.zeros(1),
+) -> Approximation:
+    """The population's mean prediction, plus any `correction` for a predictor and the number of its replicate."""
+    problem, domains, context = question.problem, question.domains, resampling.context
+    excerpt = None if problem.population.kind == Kind.SURVEY else _excerpt(question, context)
+
+    def on_excerpt(fitted: Predictor, varied: Problem) -> Floats:
+        rows = covered(problem, varied.population.survey[0]) if excerpt is None else excerpt
+        return mean_predictions(fitted, [rows], domains)
+
+    def replicate_means(replicate: int) -> Floats:
+        def work(varied: Problem, kept: Flags, quiet: Context) -> Floats:
+            fitted = refit(varied, question.outcome.take(kept), quiet)
+            return on_excerpt(fitted, varied) + correction(fitted, replicate)
+
+        return resampling.rerun(replicate, work)
+
+    # The estimate rests on every row. How it varies between replicates shows well enough in some of them.
+    corrected = correction(predictor, None)
+    estimate = mean_predictions(predictor, question.population_batches(context), domains) + corrected
+    replicated = np.array([replicate_means(replicate) for replicate in range(len(resampling))])
+    errors = resampling.standard_errors(on_excerpt(predictor, problem) + corrected, replicated)
+    return Approximation(estimate, errors, min(problem.design.freedom, resampling.freedom), predictor)
+
+
+def _excerpt(question: Question, context: Context) -> Rows:
+    """Some rows of every domain, each kept with a chance in proportion to its weight."""
+    domains, random, parts = question.domains, context.afresh().random, []
+    wanted = max(_EXCERPT_ROWS_PER_DOMAIN, _EXCERPT_ROWS / len(domains))
+    for rows in question.population_batches(context):
+        chances = (rows.weights * wanted / domains.counts[domains.locate(rows)]).clip(max=1)
+        kept = random.random(len(rows)) < chances
+        parts.append(rows.take(kept).weighted(rows.weights[kept] / chances[kept]))
+    return Rows.stack(parts)

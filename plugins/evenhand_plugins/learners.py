@@ -1,0 +1,120 @@
+"""scikit-learn models for aligned rows, as both the outcome model and the propensity model use them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from evenhand.plugin import Category, Floats, Rows, UsageError, suggest
+
+HELP = "linear, boosting, forest, or the name of a scikit-learn class; in Python, also an estimator."
+
+_MOST_BOOSTED_LEVELS = 255
+
+
+class Learner:
+    """A model fitted to rows. Categories are indicators, except for boosting, which splits them itself."""
+
+    def __init__(self, model: object, rows: Rows, response: Floats, *, classify: bool, seed: int) -> None:
+        from sklearn.utils.validation import has_fit_parameter
+
+        self._sizes = {name: len(v.levels) for name, v in rows.variables.items() if isinstance(v, Category)}
+        self._whole = {
+            name for name, size in self._sizes.items() if model == "boosting" and size <= _MOST_BOOSTED_LEVELS
+        }
+        known = {name: rows[name][~np.isnan(rows[name])] for name in rows.variables if name not in self._sizes}
+        self._scales = {
+            name: (values.mean(), values.std() or 1.0) if len(values) else (0.0, 1.0) for name, values in known.items()
+        }
+        self._with_blanks = [name for name, values in known.items() if len(values) < len(rows)]
+        self._estimator, self._classify = _estimator(model, classify, len(self._whole), seed), classify
+        weights = rows.weights / rows.weights.mean()
+        matrix, extras = self._matrix(rows), {"sample_weight": weights}
+        if not has_fit_parameter(self._estimator, "sample_weight"):
+            # Without weights, a row counts as often as its weight rounds to at random.
+            times = np.floor(weights + np.random.default_rng(seed).random(len(rows))).astype(np.intp)
+            matrix, response, extras = matrix.repeat(times, axis=0), response.repeat(times), {}
+        with _one_openmp_thread():
+            self._estimator.fit(matrix, response, **extras)
+
+    def predict(self, rows: Rows) -> Floats:
+        """The expected response: for a classifier, the chance of a 1."""
+        matrix = self._matrix(rows)
+        with _one_openmp_thread():
+            predicted = (
+                self._estimator.predict_proba(matrix)[:, -1] if self._classify else self._estimator.predict(matrix)
+            )
+        return np.asarray(predicted, dtype=np.float64)
+
+    def _matrix(self, rows: Rows) -> Floats:
+        columns = [rows[name][:, None] for name in self._sizes if name in self._whole]
+        columns += [
+            rows[name][:, None] == np.arange(size) for name, size in self._sizes.items() if name not in self._whole
+        ]
+        columns += [
+            np.nan_to_num((rows[name][:, None] - centre) / spread) for name, (centre, spread) in self._scales.items()
+        ]
+        columns += [np.isnan(rows[name][:, None]) for name in self._with_blanks]
+        return np.hstack(columns, dtype=np.float64)
+
+
+def _one_openmp_thread() -> Any:
+    """For this thread and this call only. Boosting's threads spin while they wait, a hundredfold on a busy machine."""
+    return _openmp().limit(limits=1)
+
+
+@functools.cache
+def _openmp() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _estimator(model: Any, classify: bool, categories: int, seed: int) -> Any:
+    from sklearn.base import clone, is_classifier
+
+    estimator = _named(model, classify, categories) if isinstance(model, str) else model
+    if (
+        not hasattr(estimator, "get_params")
+        or is_classifier(estimator) != classify
+        or (classify and not hasattr(estimator, "predict_proba"))
+    ):
+        raise UsageError(
+            f"{model} is not a scikit-learn {'classifier with probabilities' if classify else 'regressor'}."
+        )
+    estimator = clone(estimator)
+    unseeded = [
+        name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
+    ]
+    return estimator.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def _named(model: str, classify: bool, categories: int) -> Any:
+    if model == "linear":
+        from sklearn.linear_model import LogisticRegression, Ridge
+
+        # The faintest ridge settles redundant indicators, and levels in which everyone gave one answer.
+        return (
+            LogisticRegression(C=1e3, solver="newton-cholesky", tol=1e-7)
+            if classify
+            else Ridge(1e-6, solver="cholesky")
+        )
+    from sklearn import ensemble
+    from sklearn.utils import all_estimators
+
+    if model == "boosting":
+        boosting = ensemble.HistGradientBoostingClassifier if classify else ensemble.HistGradientBoostingRegressor
+        return boosting(
+            max_depth=3, max_iter=300, l2_regularization=5.0, early_stopping=True, validation_fraction=0.2,
+            categorical_features=list(range(categories)) or None,
+        )  # fmt: skip
+    if model == "forest":
+        return (ensemble.RandomForestClassifier if classify else ensemble.RandomForestRegressor)(min_samples_leaf=20)
+    classes = dict(all_estimators(["classifier", "regressor"]))
+    try:
+        return classes[model]()
+    except (KeyError, TypeError):
+        raise UsageError(
+            f"There is no model {model!r} that runs by name.",
+            suggest(model, ["linear", "boosting", "forest", *classes]),
+        ) from None

@@ -1,0 +1,58 @@
+"""Chen, Li and Wu's (2020) logistic propensity: the sample's totals of x equal the population's totals of p(x) x.
+
+With the population's own rows that is the usual maximum likelihood, whether or not the sample is linked to them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenhand.plugin import Floats
+
+_MAX_STEPS = 100
+_TOLERANCE = 1e-10
+_CHUNK_ROWS = 20_000
+
+
+class Solution(NamedTuple):
+    coefficients: Floats
+    inverse_information: Floats
+
+
+def fit_pseudo_likelihood(sample_totals: Floats, population: Any, weights: Floats) -> Solution | None:
+    """`population` is a sparse matrix, rows x columns, whose first column is 1. None if there is no maximum."""
+    from scipy.special import expit, logit
+
+    def log_likelihood(coefficients: Floats) -> float:
+        return float(sample_totals @ coefficients - weights @ np.logaddexp(0, population @ coefficients))
+
+    coefficients = np.zeros(len(sample_totals))
+    coefficients[0] = logit(sample_totals[0] / weights.sum())
+    height = log_likelihood(coefficients)
+    for _ in range(_MAX_STEPS):
+        chances = expit(population @ coefficients)
+        gradient = sample_totals - population.T @ (weights * chances)
+        inverse = _inverse(_information(population, weights * chances * (1 - chances)))
+        if np.abs(gradient).max() < _TOLERANCE * sample_totals[0]:
+            return Solution(coefficients, inverse)
+        step = inverse @ gradient
+        step /= max(1.0, np.abs(population @ step).max() / 5)
+        while (reached := log_likelihood(coefficients + step)) < height - 1e-12 * abs(height):
+            step /= 2
+        coefficients, height = coefficients + step, reached
+    return None
+
+
+def _information(population: Any, weights: Floats) -> Floats:
+    information = np.zeros((population.shape[1],) * 2)
+    for start in range(0, len(weights), _CHUNK_ROWS):
+        rooted = population[start : start + _CHUNK_ROWS].toarray() * np.sqrt(weights[start : start + _CHUNK_ROWS, None])
+        information += rooted.T @ rooted
+    return information
+
+
+def _inverse(information: Floats) -> Floats:
+    """Indicators of all levels are redundant, so this is a pseudo-inverse."""
+    scale = np.sqrt(information.diagonal().clip(min=1e-300))
+    scales = np.outer(scale, scale)
+    return np.asarray(np.linalg.pinv(information / scales, rcond=1e-12, hermitian=True) / scales)

@@ -1,0 +1,42 @@
+from collections.abc import Callable
+
+import numpy as np
+
+from evenhand.plugin import Context, Floats, Outcome, OutcomeModel, Predictor, Problem, Rows, option
+from evenhand_plugins.learners import HELP, Learner
+from evenhand_plugins.outcome.levels import model_levels
+
+_ROWS_AT_ONCE = 20_000
+
+
+class ScikitLearn(OutcomeModel):
+    """Mass imputation: predict the outcome for the whole population with a scikit-learn model.
+
+    By default that is linear regression, or logistic for a 0/1 outcome or levels. Errors come from replicates.
+    """
+
+    name = "sklearn"
+
+    model: object = option("linear", HELP)
+    probabilities: bool = option(True, "Use a classifier for a 0/1 outcome or levels; false uses a regressor.")
+
+    def fit(self, problem: Problem, outcome: Outcome, context: Context) -> Predictor:
+        def fit_one(rows: Rows, outcome: Outcome) -> Predictor:
+            classify = self.probabilities and outcome.is_share
+            if np.ptp(outcome.values) == 0:  # A replicate can lose the only case.
+                return Point(lambda rows: np.full(len(rows), outcome.values[0]))
+            return Point(Learner(self.model, rows, outcome.values, classify=classify, seed=context.seed).predict)
+
+        return model_levels(problem.sample.only(problem.names), outcome, fit_one)
+
+
+class Point(Predictor):
+    def __init__(self, predict: Callable[[Rows], Floats]) -> None:
+        self._predict = predict
+
+    def predict(self, rows: Rows) -> Floats:
+        parts = [
+            self._predict(rows.take(slice(start, start + _ROWS_AT_ONCE)))
+            for start in range(0, len(rows), _ROWS_AT_ONCE)
+        ]
+        return np.concatenate(parts)[None, None]

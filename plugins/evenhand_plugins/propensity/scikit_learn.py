@@ -1,0 +1,38 @@
+import numpy as np
+
+from evenhand.plugin import Classifier, Context, DataError, Flags, Floats, PropensityModel, Rows, option
+from evenhand_plugins.learners import HELP, Learner
+
+_NEAREST_TO_CERTAIN = 1e-9
+
+
+class CrossFitted(PropensityModel):
+    """A scikit-learn classifier. Each respondent is scored by a fit that did not see them."""
+
+    name = "sklearn"
+
+    model: object = option("boosting", HELP)
+    folds: int = option(5, "Folds of the cross-fitting.", ge=2, le=20)
+
+    def fit(self, rows: Rows, sampled: Flags, context: Context) -> Classifier:
+        if (fewest := min(sampled.sum(), (~sampled).sum())) < 4 * self.folds:
+            raise DataError(f"{fewest} rows on one side are too few to cross-fit.", "Use -m logit.")
+        fold_of_row = np.empty(len(rows), dtype=np.intp)
+        fold_of_row[np.lexsort([context.random.random(len(rows)), sampled])] = np.arange(len(rows)) % self.folds
+        learners, held_out = [], np.empty(len(rows))
+        for fold in range(self.folds):
+            context.progress("modelling selection", fold, self.folds)
+            training, scored = fold_of_row != fold, sampled & (fold_of_row == fold)
+            learners.append(
+                Learner(self.model, rows.take(training), sampled[training] * 1.0, classify=True, seed=context.seed)
+            )
+            held_out[scored] = learners[-1].predict(rows.take(scored))
+        return Classifier(
+            lambda rows: _log_odds(np.mean([learner.predict(rows) for learner in learners], axis=0)),
+            _log_odds(held_out[sampled]),
+        )
+
+
+def _log_odds(chances: Floats) -> Floats:
+    chances = chances.clip(_NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)
+    return np.log(chances / (1 - chances))

@@ -1,0 +1,162 @@
+from typing import Any
+
+import numpy as np
+
+from evenhand.plugin import (
+    Category,
+    Choice,
+    Context,
+    DataError,
+    Feature,
+    Flags,
+    Floats,
+    Problem,
+    Rows,
+    Selector,
+    features_of,
+    option,
+    stack_rows,
+)
+from evenhand_plugins.numerics.design_matrix import DesignMatrix
+
+MAX_COLUMNS = 2_000
+_LARGE_LEVEL = 0.05
+
+
+class Lasso(Selector):
+    """Rank levels, quantities and their pairs by LASSOs of selection and, if one is named, of an outcome.
+
+    Features that both choose come first, then those with the largest coefficient relative to their LASSO's others.
+    Bradley and Nichols (2022), appendix B.4.
+    """
+
+    name = "lasso"
+
+    outcome: str | None = option(None, "An outcome whose predictors are also chosen.")
+    pairs: bool = option(True, "Consider products of two variables as well as main effects.")
+    least_share: float = option(0.01, "Leave out indicators that set apart less of either side.", ge=0, lt=0.5)
+    folds: int = option(5, "Folds of the cross-validation.", ge=2, le=20)
+    penalties: int = option(20, "Penalties to try, evenly spaced in their logarithm.", ge=2)
+    smallest_penalty: float = option(0.001, "The last of them, as a share of the first.", gt=0, lt=1)
+
+    def rank(self, problem: Problem, context: Context) -> list[Choice]:
+        stack = stack_rows(problem, problem.names, context)
+        columns = Columns(stack.rows)
+        allowed = columns.pairs(self.pairs) & self._are_common(columns, stack.sampled)
+        fits = {"selection": self._fit(stack.rows, stack.sampled.astype(np.float64), allowed, context, binomial=True)}
+        if self.outcome:
+            outcome = problem.outcome(self.outcome)
+            if outcome.levels and len(outcome.levels) > 2:
+                raise DataError(
+                    f"The LASSO's outcome must be a number or have two levels, unlike {outcome.name}.",
+                    variable=outcome.name,
+                )
+            rows, values = stack.rows.take(stack.sampled).take(outcome.answered), outcome.values[outcome.answered]
+            fits[outcome.name] = self._fit(
+                rows, (values - values.mean()) / (values.std() or 1), allowed, context, binomial=False
+            )
+        choices = []
+        for feature in dict.fromkeys(feature for fit in fits.values() for feature in fit):
+            sizes = {name: fit[feature] for name, fit in fits.items() if feature in fit}
+            score = len(sizes) - 1 + max(sizes.values())
+            choices.append(Choice(feature.term, score, f"LASSO of {' and '.join(sizes)}", feature))
+        return sorted(choices, key=lambda choice: -choice.score)
+
+    def _are_common(self, columns: "Columns", sampled: Flags) -> Flags:
+        """A feature must leave respondents on both of its sides, or no weights could balance it."""
+        from evenhand_plugins.numerics.lasso import moments
+
+        levels = columns.design.levels
+        sides = [columns.rows.weights * sampled, columns.rows.weights * ~sampled]
+        shares = [moments(columns.design, weights / weights.sum())[:levels, :levels] for weights in sides]
+        in_sample, in_population = (np.minimum(share, 1 - share) for share in shares)
+        # A large level that is rare in the sample is the very bias to correct, so it stays.
+        is_large_level = np.diag(in_population.diagonal() >= _LARGE_LEVEL) & (in_sample > 1e-9)
+        common = np.ones((columns.design.width,) * 2, dtype=bool)
+        common[:levels, :levels] = is_large_level | (
+            np.minimum(in_sample, in_population) >= max(self.least_share, 1e-9)
+        )
+        return common
+
+    def _fit(
+        self, rows: Rows, response: Floats, allowed: Flags, context: Context, *, binomial: bool
+    ) -> dict[Feature, float]:
+        """Each chosen feature's share of the sum of absolute coefficients."""
+        from evenhand_plugins.numerics.lasso import Data, cross_validated_lasso
+
+        if min(len(rows), response.sum() if binomial else np.inf) < 2 * self.folds:
+            return {}
+        # Folds with equal shares of the respondents, so that they differ by their fit alone.
+        order = np.lexsort([context.random.random(len(rows)), response * binomial])
+        fold_weights = np.zeros((self.folds, len(rows)))
+        fold_weights[np.arange(len(rows)) % self.folds, order] = rows.weights[order]
+        rows, response, fold_weights = _merge_alike(rows, response, fold_weights)
+        columns = Columns(rows)
+        data = Data(columns.design, columns.squared(), columns.values, allowed, response, fold_weights, binomial)
+        selected = cross_validated_lasso(
+            data,
+            self.penalties,
+            self.smallest_penalty,
+            lambda step: context.progress("fitting the LASSO", step, self.penalties),
+        )
+        sizes = np.abs(selected.coefficients) / (np.abs(selected.coefficients).sum() or 1)
+        return dict(zip(map(columns.feature, selected.first, selected.second), sizes.tolist(), strict=True))
+
+
+class Columns:
+    """The main effects: a constant, an indicator for every level, then the standardised quantities."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        categories = [name for name, variable in rows.variables.items() if isinstance(variable, Category)]
+        quantities = [name for name in rows.variables if name not in categories]
+        by_variable = [[Feature((), ())], *(features_of((name,), rows.variables) for name in categories + quantities)]
+        self.features = [feature for features in by_variable for feature in features]
+        if len(self.features) > MAX_COLUMNS:
+            raise DataError(
+                f"The LASSO would pair {len(self.features):,} levels; the limit is {MAX_COLUMNS:,}.", "Merge levels."
+            )
+        self._factors = [np.zeros(len(rows), dtype=np.uint8), *(rows[name] for name in categories)]
+        self._sizes = list(map(len, by_variable[: len(self._factors)]))
+        dense = np.array([_standardised(rows[name]) for name in quantities]).reshape(-1, len(rows))
+        self.design = DesignMatrix(self._factors, self._sizes, dense)
+
+    def squared(self) -> DesignMatrix:
+        return DesignMatrix(self._factors, self._sizes, self.design.dense**2) if len(self.design.dense) else self.design
+
+    def values(self, column: int) -> Any:
+        (name,), (code,) = self.features[column].term, self.features[column].codes
+        return (self.design.dense[column - self.design.levels] if code is None else self.rows[name] == code).astype(
+            np.float32
+        )
+
+    def pairs(self, crossed: bool) -> Flags:
+        """Which features are candidates. Of a variable's two levels, one alone says all that both would."""
+        names = np.array([feature.term[0] if feature.term else "" for feature in self.features])
+        allowed = (names[:, None] != names) & crossed
+        is_twin = [
+            feature.codes == (0,) and (names == name).sum() == 2
+            for feature, name in zip(self.features, names, strict=True)
+        ]
+        np.fill_diagonal(allowed, np.logical_not(is_twin))
+        allowed[0] = allowed[:, 0] = False
+        return np.asarray(allowed)
+
+    def feature(self, first: int, second: int) -> Feature:
+        one, other = self.features[first], self.features[second]
+        return one if first == second else Feature(one.term + other.term, one.codes + other.codes)
+
+
+def _standardised(values: Floats) -> Floats:
+    known = values[~np.isnan(values)]
+    return np.nan_to_num((values - known.mean()) / (known.std() or 1)) if len(known) else np.zeros(len(values))
+
+
+def _merge_alike(rows: Rows, response: Floats, fold_weights: Floats) -> tuple[Rows, Floats, Floats]:
+    """One row for each pattern of categories and response, where there are only categories."""
+    if not all(isinstance(variable, Category) for variable in rows.variables.values()):
+        return rows, response, fold_weights
+    order = np.lexsort([*rows.columns.values(), response])
+    changes = [np.diff(column[order]) != 0 for column in (*rows.columns.values(), response)]
+    starts = np.flatnonzero(np.append(True, np.any(changes, axis=0)))
+    return rows.take(order[starts]), response[order[starts]], np.add.reduceat(fold_weights[:, order], starts, axis=1)

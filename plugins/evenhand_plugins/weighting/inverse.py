@@ -1,0 +1,93 @@
+"""What all weights of the form 1 / p share: the checks before and after, bounds, and a variance."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.plugin import (
+    Context,
+    FitError,
+    Floats,
+    Kind,
+    Problem,
+    PropensityModel,
+    Targets,
+    Term,
+    Weights,
+    describe_unsampled,
+    fit_propensity,
+    percent,
+    require_support,
+    targets_for,
+    unsampled_cells,
+)
+from evenhand_plugins.numerics.distances import Tilted
+from evenhand_plugins.weighting.infeasibility import calibration_to, require_moderate
+from evenhand_plugins.weighting.solving import Regression, meet
+
+_MAX_UNREACHED = 0.05
+_ROWS_TO_CHECK = 10_000
+_FAR_RARER = 3  # Than the rarest respondent.
+
+
+def require_all_levels(problem: Problem, context: Context) -> None:
+    """No model of selection can give weight to a level that has no respondent."""
+    tables = problem.population.cells([(name,) for name in problem.categories()])
+    require_support(problem, tables)
+    for cells in tables:
+        if (empty := unsampled_cells(problem, cells)).any():
+            context.note(f"Left out for want of respondents: {describe_unsampled(cells, empty)}.")
+
+
+def inverse_propensities(model: PropensityModel, problem: Problem, context: Context) -> Floats:
+    """1 / p for each respondent."""
+    require_all_levels(problem, context)
+    propensity = fit_propensity(model, problem, problem.names, context)
+    others = propensity.stack.rows.take(~propensity.stack.sampled)
+    others = others.take(slice(None, None, 1 + len(others) // _ROWS_TO_CHECK))
+    # Both sides as the whole model scores them: a respondent held out at the edge would hide the gap.
+    require_overlap(propensity.inverse(problem.sample), propensity.inverse(others), others.weights)
+    return propensity.inverse_of_sample()
+
+
+def require_overlap(of_sample: Floats, of_population: Floats, population_weights: Floats) -> None:
+    """Each argument is 1 / p. Where part of the population has a chance near 0, no weights stand for it."""
+    unreached = np.average(of_population > _FAR_RARER * of_sample.max(), weights=population_weights)
+    if unreached > _MAX_UNREACHED:
+        raise FitError(
+            f"{percent(unreached)} of the population has next to no chance of being in the sample: the variables "
+            "separate it from every respondent.",
+            "Restrict the population with --population-where, or use an outcome model.",
+        )
+
+
+def from_inverse(problem: Problem, inverse: Floats, raked: Term, context: Context) -> Weights:
+    """Base weights x 1 / p, raked on some categories and held within any bounds.
+
+    The variance takes p as known, which overstates the sample's part.
+    """
+    targets = targets_for(problem, [(name,) for name in raked], context.note)
+    tilt = (inverse * (problem.total / (problem.base_weights @ inverse)))[targets.kept]
+    weights = meet(targets, functools.partial(Tilted, tilt=tilt), context).values
+    require_moderate(weights)
+    # The regressions are weighted as the population is, and the survey enters through every variable.
+    weighted = replace(targets, problem=targets.problem.reweighted(weights[targets.kept]))
+    on_raked = _regression(weighted, weights)
+
+    @functools.cache
+    def on_all() -> Regression:
+        banded = weighted.problem.banded(lambda _: None)
+        relaxed = targets_for(banded, (), lambda _: None, relaxed=[(name,) for name in problem.names], penalty=1)
+        return _regression(replace(relaxed, kept=targets.kept), weights)
+
+    is_survey = problem.population.kind == Kind.SURVEY
+    return Weights(
+        weights, on_raked.residuals, (lambda values: on_all().reference_variance(values)) if is_survey else None
+    )
+
+
+def _regression(targets: Targets, weights: Floats) -> Regression:
+    return Regression(
+        targets, calibration_to(targets.problem, [*targets.margins, *targets.totals]), weights[targets.kept]
+    )

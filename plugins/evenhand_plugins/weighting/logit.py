@@ -1,0 +1,184 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evenhand.plugin import (
+    Context,
+    DataError,
+    Feature,
+    FitError,
+    Floats,
+    Need,
+    Problem,
+    Reference,
+    Rows,
+    Selector,
+    UsageError,
+    Weighter,
+    Weights,
+    listing,
+    option,
+    part,
+    reference_rows,
+    require_filled,
+    targets_for,
+)
+from evenhand_plugins.numerics.distances import Raking
+from evenhand_plugins.numerics.pseudo_likelihood import fit_pseudo_likelihood
+from evenhand_plugins.weighting.chosen import chosen_features
+from evenhand_plugins.weighting.infeasibility import require_moderate
+from evenhand_plugins.weighting.inverse import from_inverse, require_all_levels, require_overlap
+from evenhand_plugins.weighting.solving import meet
+
+MAX_FEATURES = 1_000
+_POPULATION_ROWS = 250_000
+_UNITS_PER_RESPONDENT_WITHOUT_SCALE = 1e6  # So that p is tiny, and the model is one of the stacked rows' odds.
+_NEARLY_ALL = 0.9
+
+
+class Logit(Weighter):
+    """Weight by 1 / p from a logistic model of selection, on the features that a LASSO chooses.
+
+    The chosen features are refitted without a penalty. select=none gives the plain model on the terms of --on.
+    Bradley and Nichols (2022), appendix B.5; Chen, Li and Wu (2020).
+    """
+
+    name = "logit"
+    needs = Need.ROWS
+    honours_bounds = True
+
+    select: Selector | None = part("lasso", "The selector; none keeps the terms as given.", least_share=0.001)
+    balance: bool = option(False, "Fit p so that the weights balance the features exactly, not by likelihood.")
+
+    def prepare(self, problem: Problem, context: Context) -> tuple[Weighter, Problem]:
+        require_all_levels(problem, context)
+        _, selected = super().prepare(problem, context)
+        if not selected.selection:
+            return self, problem
+        reference = reference_rows(problem, problem.names, _POPULATION_ROWS, context)
+        saturated = _saturated(
+            [choice.feature for choice in selected.selection if choice.feature], problem, reference, _NEARLY_ALL
+        )
+        if saturated:
+            labels = listing(feature.label(problem.variables) for feature in saturated)
+            context.note(f"Left {labels} out of the model: the sample has about as many as the population.")
+        # The terms stay, so that levels left out of the population stay out.
+        return self, replace(
+            problem, selection=tuple(choice for choice in selected.selection if choice.feature not in saturated)
+        )
+
+    def weigh(self, problem: Problem, context: Context) -> Weights:
+        features = chosen_features(problem)
+        if len(features) > MAX_FEATURES:
+            raise DataError(
+                f"The model has {len(features):,} features; the limit is {MAX_FEATURES:,}.", "Merge levels."
+            )
+        require_all_levels(problem, context)
+        for name in problem.quantities([name for feature in features for name in feature.term]):
+            require_filled(problem, name)
+        return (_by_balance if self.balance else _by_likelihood)(problem, features, context)
+
+
+def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Context) -> Weights:
+    from scipy.special import expit
+
+    reference = reference_rows(problem, problem.names, _POPULATION_ROWS, context)
+    if saturated := _saturated(features, problem, reference, 1 + 1e-9):
+        labels = listing(feature.label(problem.variables) for feature in saturated)
+        raise FitError(
+            f"The sample has more respondents than the population has units on one side of {labels}.",
+            "Merge levels, or check the population's scale.",
+            variable=saturated[0].term[0] if saturated[0].term else None,
+        )
+    counts, units = _counts(problem), reference.rows.weights * _scale(problem)
+    sample, population = _matrices(features, problem.sample, reference.rows)
+    solution = fit_pseudo_likelihood(sample.T @ counts, population, units)
+    if solution is None:
+        raise FitError(
+            "The logistic model of selection has no solution: its variables separate the sample from the population.",
+            "Leave out a variable that nearly identifies the sample, or restrict the population.",
+        )
+    chances, population_chances = (
+        expit(rows @ solution.coefficients).clip(min=1e-300) for rows in (sample, population)
+    )
+    require_overlap(1 / chances, 1 / population_chances, units)
+    if problem.settings.bounds:
+        return from_inverse(problem, 1 / chances, (), context)
+    weights = counts / chances
+    require_moderate(weights)
+
+    def linearise(values: Floats) -> tuple[float, Floats]:
+        """The values' mean, and how the total of what is left moves with the estimating equations."""
+        mean = float(np.average(values, weights=weights))
+        return mean, solution.inverse_information @ (sample.T @ (weights * (1 - chances) * (values - mean)))
+
+    def residuals(values: Floats) -> Floats:
+        mean, direction = linearise(values)
+        return np.asarray(values - mean - chances * (sample @ direction))
+
+    def reference_variance(values: Floats) -> float:
+        mean, direction = linearise(values)
+        return reference.variance(mean + population_chances * (population @ direction))
+
+    return Weights(weights, residuals, reference_variance)
+
+
+def _by_balance(problem: Problem, features: Sequence[Feature], context: Context) -> Weights:
+    """1 / p = 1 + exp(-x'b): each respondent stands for themselves, and the rest is raking to everyone else."""
+    if problem.settings.bounds:
+        raise UsageError("balance takes no bounds.", "Use -m calibrate, which differs little and does.")
+    targets = targets_for(
+        problem, [(name,) for name in problem.categories() if not problem.selection], context.note, features=features
+    )
+    own = _counts(problem) / _scale(problem)
+    others = problem.reweighted(problem.base_weights - own, total=problem.total - own.sum())
+    if others.total <= 0 or not targets.kept.all():
+        raise FitError("The sample is as large as the population, or has respondents outside it.")
+    totals = [replace(total, target=total.target - float(own @ total.values)) for total in targets.totals]
+    rest = meet(replace(targets, problem=others, margins=(), totals=totals), Raking, context)
+    require_moderate(rest.values + own)
+    # The survey estimates the whole population's totals, not only the others'.
+    of_others, widening = rest.reference_variance, (problem.total / others.total) ** 2
+    return Weights(rest.values + own, rest.residuals, of_others and (lambda values: of_others(values) * widening))
+
+
+def _counts(problem: Problem) -> Floats:
+    return np.asarray(problem.base_weights / problem.base_weights.mean())
+
+
+def _scale(problem: Problem) -> float:
+    """From the problem's total to a number of units."""
+    return 1.0 if problem.population.size else _UNITS_PER_RESPONDENT_WITHOUT_SCALE * len(problem.sample) / problem.total
+
+
+def _saturated(features: Sequence[Feature], problem: Problem, reference: Reference, share: float) -> list[Feature]:
+    """Indicators on one side of which the sample is this share of the population. The likelihood has no bound there."""
+    counts, units = _counts(problem), reference.rows.weights * _scale(problem)
+    return [
+        feature
+        for feature in features
+        if feature.is_indicator
+        for inside, of in [(counts @ feature.of(problem.sample), units @ feature.of(reference.rows))]
+        if inside > share * of + 1e-6 or counts.sum() - inside > share * (units.sum() - of) + 1e-6
+    ]
+
+
+def _matrices(features: Sequence[Feature], sample: Rows, population: Rows) -> list[Any]:
+    """A constant and the features, with quantities standardised by the sample."""
+    from scipy import sparse
+
+    columns: list[list[Any]] = [[], []]
+    for feature in (Feature((), ()), *features):
+        values = [feature.of(sample), feature.of(population)]
+        if np.isnan(values[1][population.weights > 0]).any():
+            raise DataError(
+                f"{':'.join(feature.term)} has blanks in the population.",
+                "Cut it into bands, or restrict the population.",
+            )
+        centre = values[0].mean() if feature.codes == (None,) * len(feature.term) and feature.term else 0.0
+        spread = 1.0 if feature.is_indicator else values[0].std() or 1.0
+        for side, column in zip(columns, values, strict=True):
+            side.append(sparse.csr_array(np.nan_to_num((column[None] - centre) / spread)))
+    return [sparse.vstack(side).T.tocsr() for side in columns]

@@ -1,0 +1,18 @@
+from evenhand.plugin import Context, Need, Problem, PropensityModel, Weighter, Weights, part
+from evenhand_plugins.weighting.inverse import from_inverse, inverse_propensities
+
+
+class InversePropensity(Weighter):
+    """Weight by 1 / p, from any model of who is in the sample: cross-fitted gradient boosting by default.
+
+    Another scikit-learn classifier is chosen with propensity_model.model=RandomForestClassifier.
+    """
+
+    name = "propensity"
+    needs = Need.ROWS
+    honours_bounds = True
+
+    propensity_model: PropensityModel = part("sklearn", "The model of who is in the sample.")
+
+    def weigh(self, problem: Problem, context: Context) -> Weights:
+        return from_inverse(problem, inverse_propensities(self.propensity_model, problem, context), (), context)

@@ -1,0 +1,136 @@
+"""Replicate variance, and a reference survey's own error."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import evenhand as eh
+from evenhand.plugin import Weighter, Weights, hookimpl
+from evenhand_plugins.weighting.rake import Rake
+from places import EXAMPLE
+
+ON = "sex,education,health"
+
+
+class Opaque(Weighter):
+    """Raking that tells the engine nothing but its weights."""
+
+    name, needs, honours_bounds = "opaque", Rake.needs, True
+
+    def weigh(self, problem, context):
+        return Weights(Rake().weigh(problem, context).values)
+
+
+ENGINE = eh.Engine([type("Hooks", (), {"evenhand_weighters": hookimpl(lambda self: [Opaque])})()])
+
+
+@pytest.fixture(scope="module")
+def survey(population):
+    rows = population.sample(400, seed=0).with_columns(w=5.0 + pl.col("id") % 12, psu=pl.col("id") % 50)
+    return eh.Population(rows, weight="w", strata="sex", cluster="psu")
+
+
+@pytest.mark.parametrize("bounds", [None, (0.4, 3.2)])
+def test_any_weighter_is_bootstrapped_and_the_shortcut_changes_nothing(volunteers, population, bounds):
+    slow, fast = (
+        ENGINE.adjust(volunteers, population, ON, method, bounds=bounds, replicates=40) for method in ("opaque", "rake")
+    )
+    assert_allclose(fast.replicates.weights, slow.replicates.weights, rtol=1e-6)
+    assert ENGINE.adjust(volunteers, population, ON, "opaque").estimate("sex")["se"].to_list() == [0, 0]
+
+
+@pytest.mark.parametrize("design", [{}, {"link": "id"}, {"strata": "sex", "cluster": "age", "fpc": "f"}])
+def test_the_bootstrap_agrees_with_linearisation(volunteers, population, design):
+    sample = eh.Sample(volunteers.with_columns(f=0.4), **design)
+    errors = [
+        eh.adjust(sample, population, ON, **how).estimate("bmi", by="smoker")["se"]
+        for how in ({}, {"replicates": 1500})
+    ]
+    assert_allclose(*errors, rtol=0.08)
+
+
+@pytest.mark.parametrize(
+    ("method", "on", "options"),
+    [
+        ("rake", ON, {}),
+        ("calibrate", "sex,age", {}),
+        ("multilevel", "sex,health", {"penalty": 30}),
+        ("logit", "health,age", {"select": "none"}),
+        ("logit", "health,age", {"select": "none", "balance": True}),
+    ],
+)
+def test_against_a_reference_survey_linearisation_agrees_with_the_jackknife(volunteers, survey, method, on, options):
+    sample = eh.Sample(volunteers.with_columns(psu=pl.col("id") % 60), cluster="psu")
+    fits = [eh.adjust(sample, survey, on, method, options, variance=how) for how in ("taylor", "jackknife")]
+    for stat in ("mean", "total"):
+        assert_allclose(*(fit.estimate(["systolic", "age"], stat=stat)["se"] for fit in fits), rtol=0.08)
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("rake", {}),
+        ("poststratify", {}),
+        ("logit", {}),
+        ("lasso-rake", {}),
+        ("bart-rake", {}),
+        ("sklearn", {}),
+        ("doubly-robust", {}),
+        ("doubly-robust", {"outcome_model": "bart"}),
+    ],
+)
+def test_a_small_reference_survey_sets_the_error(method, options):
+    x = np.arange(4000) % 2
+    reference = (np.arange(100) < 30) * 1
+    survey = eh.Population({"x": reference, "w": np.full(100, 1e4)}, weight="w")
+    row = eh.adjust({"x": x, "y": x * 10.0}, survey, "x", method, options).estimate("y").row(0, named=True)
+    assert row["estimate"] == pytest.approx(3, abs=0.02)
+    assert row["se"] == pytest.approx(reference.std(ddof=1), rel=0.15)
+
+
+def test_a_replicate_that_cannot_be_fitted_is_an_error():
+    fit = eh.adjust(
+        {"g": list("aaab"), "y": [1, 2, 3, 4]}, eh.Margins({"g": {"a": 0.5, "b": 0.5}}), variance="jackknife"
+    )
+    with pytest.raises(eh.FitError, match=r"Replicate 4 of 4 cannot be fitted.*'b'"):
+        fit.estimate("y")
+
+
+@pytest.fixture
+def exported(run):
+    job = [
+        EXAMPLE / "volunteers.csv",
+        "-p",
+        EXAMPLE / "population.csv",
+        "--on",
+        ON,
+        "--variance",
+        "jackknife",
+        "--cluster",
+        "age",
+        "--strata",
+        "sex",
+    ]
+    assert run("weight", *job, "-o", "weighted.csv").exit_code == 0
+    run("estimate", *job, "-y", "bmi", "-o", "estimate.csv")
+    return pl.read_csv("estimate.csv")["se"][0]
+
+
+def test_exported_replicates_give_the_same_error(exported):
+    weighted, scales = pl.read_csv("weighted.csv"), pl.read_csv("weighted.scales.csv")
+    means = [np.average(weighted["bmi"], weights=weighted[name]) for name in ["adjusted_weight", *scales["column"]]]
+    assert np.sqrt(scales["scale"].dot((np.array(means[1:]) - means[0]) ** 2)) == pytest.approx(exported)
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+def test_r_survey_reads_the_export_as_the_manual_says(exported):
+    manual = (EXAMPLE.parents[1] / "docs" / "estimates.md").read_text().partition("```r\n")[2].partition("```")[0]
+    script = f"if (!requireNamespace('survey')) quit(status = 9)\n{manual}\ncat(SE(svymean(~bmi, design)))"
+    result = subprocess.run(["Rscript", "-"], input=script, capture_output=True, text=True)
+    if result.returncode == 9:
+        pytest.skip("R has no survey package")
+    assert float(result.stdout) == pytest.approx(exported, rel=1e-6)

@@ -1,0 +1,72 @@
+"""Mass imputation and the doubly robust estimator."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.neighbors import KNeighborsRegressor
+
+import evenhand as eh
+
+
+def test_linear_imputation_is_the_regression_estimator(volunteers, population):
+    sample = eh.Sample(
+        volunteers.with_columns(base=1 + pl.col("id") % 3), base_weight="base", cluster="age", strata="sex"
+    )
+    imputed, calibrated = (
+        eh.adjust(sample, population, "health,age", method, options, variance="jackknife").estimate("systolic")
+        for method, options in [("sklearn", {}), ("calibrate", {"distance": "linear"})]
+    )
+    np.testing.assert_allclose(imputed.select("estimate", "se"), calibrated.select("estimate", "se"), rtol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["linear", "boosting", "DecisionTreeRegressor", KNeighborsRegressor(30)], ids=str)
+def test_any_regressor_serves(volunteers, population, model):
+    fit = eh.adjust(volunteers, population, "sex,age,health", "sklearn", {"model": model}, replicates=5)
+    assert fit.estimate("systolic")["estimate"][0] == pytest.approx(population["systolic"].mean(), abs=1.5)
+
+
+@pytest.mark.parametrize("method", ["sklearn", "doubly-robust"])
+def test_levels_get_shares_that_add_up(volunteers, population, method):
+    table = eh.adjust(volunteers, population, "age,health", method, replicates=10).estimate("education", by="sex")
+    assert table.group_by("sex").agg(pl.sum("estimate"))["estimate"].to_list() == pytest.approx([1, 1])
+    assert table.select(pl.col("estimate").is_between("lower", "upper").all()).item()
+
+
+@pytest.mark.parametrize(("selection", "outcome"), [("curved", "straight"), ("straight", "curved")])
+def test_one_right_model_is_enough(selection, outcome):
+    random = np.random.default_rng(0)
+    x = random.uniform(-1, 1, 60_000)
+    shapes = {"straight": x, "curved": 2 * x**2 + x}
+    population = pl.DataFrame({"x": x, "y": 3 * shapes[outcome] + random.normal(size=len(x))})
+    sample = population.filter(random.random(len(x)) < 1 / (1 + np.exp(2.5 - 1.5 * shapes[selection])))
+    wrong = eh.adjust(
+        sample,
+        population,
+        "x",
+        *(("logit", {"select": "none"}) if selection == "curved" else ("sklearn",)),
+        replicates=5,
+    )
+    robust = eh.adjust(sample, population, "x", "doubly-robust", replicates=30).estimate("y").row(0, named=True)
+    assert abs(robust["estimate"] - population["y"].mean()) < 3 * robust["se"]
+    assert abs(wrong.estimate("y")["estimate"][0] - population["y"].mean()) > 3 * robust["se"]
+
+
+def test_with_bart_it_honours_clusters():
+    random = np.random.default_rng(0)
+    cluster = np.repeat(np.arange(40), 25)
+    sample = {
+        "c": cluster,
+        "g": random.integers(0, 2, 1000),
+        "y": random.normal(size=40)[cluster] + random.normal(size=1000),
+    }
+    cells = eh.Population({"g": [0, 1], "n": [5e5, 5e5]}, count="n")
+    robust = eh.adjust(
+        eh.Sample(sample, cluster="c"),
+        cells,
+        "g",
+        "doubly-robust",
+        {"outcome_model": "bart", "outcome_model.trees": 10},
+    )
+    assert robust.estimate("y")["se"][0] == pytest.approx(
+        sample["y"].reshape(40, 25).mean(axis=1).std(ddof=1) / 40**0.5, rel=0.05
+    )
