@@ -22,21 +22,21 @@ cat(system.time({{
 """
 
 
-def replicates():
+def replicates(sizes: tuple[int, ...]):
     import svy
 
-    sample, shares = correlated(20_000, (2, 3, 4, 5, 6, 7))
-    with_base = sample.with_columns(base=1.0)
+    sample, shares = correlated(20_000, sizes)
+    with_base = sample.with_columns(base=1.0).with_row_index("row")
 
     def ours():
         return eh.adjust(sample, eh.Margins(shares), variance="bootstrap", replicates=200).replicates.weights
 
     def theirs():
-        replicated = svy.Sample(with_base, svy.Design(wgt="base")).weighting.create_bs_wgts(n_reps=200, kind="poisson")
+        replicated = svy.Sample(with_base, svy.Design(wgt="base", psu="row")).weighting.create_bs_wgts(n_reps=200)
         return replicated.weighting.rake(shares=shares, tol=1e-6).data
 
     check(sample, shares, ours()[:, -1], theirs()["rk_wgt200"])
-    race("200 raked replicates of 20,000 rows", ours, f"svy {version('svy')}", theirs, 10)
+    race(f"200 raked replicates, 20,000 rows, {len(sizes)} variables", ours, f"svy {version('svy')}", theirs, 10)
 
 
 def lasso():
@@ -54,7 +54,9 @@ def lasso():
     def ours():
         return eh.adjust(sample, population, population.columns, "logit").weights
 
-    assert np.corrcoef(ours(), their_weights)[0, 1] > 0.95
+    # Ours are refitted without the penalty, so both are held against the truth rather than each other.
+    closeness = np.corrcoef([np.exp(-score[chosen]), ours(), their_weights])[0]
+    assert closeness[1] >= closeness[2] > 0.9
     report("LASSO propensity with pairs", np.median([seconds(ours) for _ in range(3)]), "cv.glmnet", their_seconds, 3)
 
 
@@ -77,4 +79,10 @@ def large_frame():
 
 
 if __name__ == "__main__":
-    main({"replicates": replicates, "lasso": lasso, "large": large_frame})
+    main(
+        {
+            "replicates": lambda: [replicates(sizes) for sizes in ((2, 3, 4, 5, 6, 7), SIXTY_LEVELS)],
+            "lasso": lasso,
+            "large": large_frame,
+        }
+    )

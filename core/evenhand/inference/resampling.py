@@ -48,7 +48,9 @@ class Resampling(ABC):
         """What multiplies each unit's weights, in the sample (side 0) or the reference survey (side 1)."""
 
     def factors(self, replicate: int, side: int = 0) -> Floats:
-        return self.unit_factors(replicate, side).take(self.designs[side].unit_of_row)
+        factors, design = self.unit_factors(replicate, side), self.designs[side]
+        is_by_row = "cluster" not in design.stated and len(design.unit_of_row) == len(factors)
+        return factors if is_by_row else factors.take(design.unit_of_row)
 
     def rerun(self, replicate: int, work: Callable[[Problem, Flags, Context], R]) -> R:
         """Call `work` with the replicate's problem, and which of the original's rows it has."""
@@ -103,9 +105,13 @@ class Bootstrap(Resampling):
 
     def unit_factors(self, replicate: int, side: int) -> Floats:
         units, starts, sizes, floor, step = self._plans[side]
-        random = np.random.default_rng([self.context.seed, side, replicate])
-        drawn = (random.random(len(starts)) * sizes).astype(np.intp) + starts
-        return np.asarray(floor + step * np.bincount(units.take(drawn), minlength=len(units)))
+        # Scaling raw 32-bit words is several times faster than asking for integers in a range.
+        words = np.random.SFC64([self.context.seed, side, replicate]).random_raw(len(sizes) // 2 + 1).view(np.uint32)
+        drawn = words[: len(sizes)] * sizes >> 32
+        if len(self.designs[side].fractions) > 1:
+            drawn = units.take(drawn + starts)
+        factors = step * np.bincount(drawn, minlength=len(units))
+        return np.add(factors, floor, out=factors)
 
     @staticmethod
     def _plan(design: Design, unseen: Floats | float) -> tuple[np.ndarray, ...]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
@@ -164,7 +165,9 @@ def _proximal_newton_step(coefficients: Floats, gradients: Floats, hessian: Floa
     for fit, gradient in zip(stepped, gradients, strict=True):
         before = fit[1:].copy()
         right = gram @ before + gradient[1:] - lean * gradient[0]
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # The caller checks the result.
+        # The caller checks the result, and validating the arguments would take longer than solving.
+        quietly = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+        with quietly, config_context(skip_parameter_validation=True):
             fit[1:] = lasso_path(
                 root,
                 solve_triangular(root, right, trans="T"),

@@ -20,17 +20,23 @@ def solve_replicates(calibration: Calibration, distance: Distance, solution: Poi
     gram, is_raking = calibration.curvature(solution, distance), isinstance(distance, Raking)
     starts = np.cumsum([0, *(block.cells for block in design.blocks)])
     keys = np.column_stack([block.keys + start for block, start in zip(design.blocks, starts, strict=False)])
+    # Rows with the same keys get the same ratio, so only their sum matters.
+    order = np.lexsort(keys.T)
+    is_new = np.append(True, np.diff(keys[order], axis=0).any(axis=1))
+    keys, pattern_of_row = keys[order[is_new]], np.empty(len(order), dtype=np.uint32)
+    pattern_of_row[order] = np.cumsum(is_new) - 1
 
     def solve(group: Floats) -> Flags:
-        base, weights = np.empty((2, len(keys), _LANES))
-        base[:, : len(group)], base[:, len(group) :] = group.T, calibration.base[:, None]
+        base, ratios = np.zeros((2, len(keys), _LANES))
+        _sum_patterns(group, pattern_of_row, base)
+        base[:, len(group) :] = base[:, :1]
         coefficients, totals = np.tile(solution.coefficients, (_LANES, 1)), np.empty((design.width, _LANES))
         with np.errstate(over="ignore", invalid="ignore"):
             for _ in range(_MAX_PASSES):
                 tables = np.vstack([block.spread(coefficients.T) for block in design.blocks])
                 sums = np.zeros_like(tables)
                 tables = np.exp(tables) if is_raking else tables
-                _weigh_rows(keys, tables, is_raking, distance.lower, distance.upper, base, weights, sums)
+                _weigh_patterns(keys, tables, is_raking, distance.lower, distance.upper, base, ratios, sums)
                 for block, start in zip(design.blocks, starts, strict=False):
                     totals[block.columns] = block.fold(sums[start : start + block.cells])
                 gaps = calibration.targets - totals.T - calibration.ridge * coefficients
@@ -38,7 +44,7 @@ def solve_replicates(calibration: Calibration, distance: Distance, solution: Poi
                 if not (errors > _TOLERANCE).any():
                     break
                 coefficients += gram.solve(np.nan_to_num(gaps, posinf=0, neginf=0))
-        group[:] = weights.T[: len(group)]
+        _apply_ratios(group, pattern_of_row, ratios)
         return np.asarray(errors[: len(group)] <= _TOLERANCE)
 
     return np.concatenate(
@@ -47,29 +53,47 @@ def solve_replicates(calibration: Calibration, distance: Distance, solution: Poi
 
 
 @kernel
-def _weigh_rows(
+def _sum_patterns(group: Floats, pattern_of_row: Integers, sums: Floats) -> None:
+    for row in range(len(pattern_of_row)):
+        own = sums[pattern_of_row[row]]
+        for lane in range(len(group)):
+            own[lane] += group[lane, row]
+
+
+@kernel
+def _apply_ratios(group: Floats, pattern_of_row: Integers, ratios: Floats) -> None:
+    for row in range(len(pattern_of_row)):
+        own = ratios[pattern_of_row[row]]
+        for lane in range(len(group)):
+            group[lane, row] *= own[lane]
+
+
+@kernel
+def _weigh_patterns(
     keys: Integers,
     tables: Floats,
     multiply: bool,
     lower: float,
     upper: float,
     base: Floats,
-    weights: Floats,
+    ratios: Floats,
     sums: Floats,
 ) -> None:
-    """One pass for all lanes: each row's weights from its cells' entries, added to those cells' sums."""
-    for row in range(len(keys)):
-        own, start = weights[row], base[row]
-        for lane in range(_LANES):
+    """One pass for all lanes: each pattern's ratios from its cells' entries, and its weights into their sums."""
+    # A count that the compiler cannot see keeps these loops whole, and so vectorised.
+    lanes = ratios.shape[1]
+    for pattern in range(len(keys)):
+        own, start = ratios[pattern], base[pattern]
+        for lane in range(lanes):
             own[lane] = 1.0
-        for key in keys[row]:
+        for key in keys[pattern]:
             entry = tables[key]
-            for lane in range(_LANES):
+            for lane in range(lanes):
                 own[lane] = own[lane] * entry[lane] if multiply else own[lane] + entry[lane]
-        for lane in range(_LANES):
+        for lane in range(lanes):
             ratio = own[lane] if own[lane] > lower else lower
-            own[lane] = start[lane] * (ratio if ratio < upper else upper)
-        for key in keys[row]:
+            own[lane] = ratio if ratio < upper else upper
+        for key in keys[pattern]:
             cell = sums[key]
-            for lane in range(_LANES):
-                cell[lane] += own[lane]
+            for lane in range(lanes):
+                cell[lane] += start[lane] * own[lane]
