@@ -111,7 +111,7 @@ class Bootstrap(Resampling):
         if len(self.designs[side].fractions) > 1:
             drawn = units.take(drawn + starts)
         factors = step * np.bincount(drawn, minlength=len(units))
-        return np.add(factors, floor, out=factors)
+        return np.asarray(np.add(factors, floor, out=factors))
 
     @staticmethod
     def _plan(design: Design, unseen: Floats | float) -> tuple[np.ndarray, ...]:
