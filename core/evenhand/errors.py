@@ -1,8 +1,9 @@
 """Every error that evenhand raises on purpose, and the wording that they share."""
 
+import contextlib
 import difflib
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -105,3 +106,14 @@ def collect(step: Callable[[T], R], items: Iterable[T]) -> list[R]:
     if faults:
         raise DataError(list(dict.fromkeys(faults)))
     return results
+
+
+@contextlib.contextmanager
+def explained(preface: str) -> Iterator[None]:
+    """Begin each fault of the data or the fit with what was being attempted."""
+    try:
+        yield
+    except (DataError, FitError) as error:
+        if not preface:
+            raise
+        raise type(error)([replace(fault, message=preface + fault.message) for fault in error.faults]) from None

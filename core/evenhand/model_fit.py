@@ -13,7 +13,7 @@ from evenhand.data.outcomes import Outcome
 from evenhand.data.problem import Problem
 from evenhand.data.support import describe_unsampled, require_support, unsampled_cells
 from evenhand.data.variables import Term
-from evenhand.errors import DataError, PluginError, UsageError, counted, listing
+from evenhand.errors import DataError, PluginError, UsageError, counted, explained, listing
 from evenhand.fit import Fit, Study
 from evenhand.inference.answers import Answer, Posterior, Question, Run
 from evenhand.inference.averaging import population_posterior
@@ -66,7 +66,7 @@ class ModelFit(Fit):
             run = self._runs[outcome.name, tuple(by)]
             summaries = run.answer.summaries(run.question, settings.confidence)
             if request.kind == "total":
-                summaries = [_as_total(summary, problem, cells, settings.confidence) for summary in summaries]
+                summaries = [_as_total(summary, run.question, settings.confidence) for summary in summaries]
             rows = list(zip(outcome.levels or [None], summaries, strict=True))
             bases = _bases(problem, answered, domains)
             tables.append(estimate_table(outcome.name, str(request), rows, bases, domains, self.method.name))
@@ -86,13 +86,13 @@ class ModelFit(Fit):
             raise DataError(f"{name} is a quantity, so it makes no groups.", way_out, variable=name)
         return problem
 
-    def _supported(self, problem: Problem) -> Problem:
+    def _supported(self, problem: Problem, of: str = "") -> Problem:
         """A model may predict levels that have no respondents, unless the user drops them."""
         tables = problem.population.cells([(name,) for name in problem.categories()])
-        require_support(problem, tables, unsampled=False)
+        require_support(problem, tables, unsampled=False, can_hold=False)
         for cells in tables if problem.settings.unsampled == "drop" else ():
             if (empty := unsampled_cells(problem, cells)).any():
-                self.study.context.note(f"Left out for want of respondents: {describe_unsampled(cells, empty)}.")
+                self.study.context.note(f"Left out{of} for want of respondents: {describe_unsampled(cells, empty)}.")
         return problem
 
     def _run(self, problem: Problem, outcome: Outcome, cells: Cells) -> Run:
@@ -103,14 +103,15 @@ class ModelFit(Fit):
             )
         if not answered.all():
             blanks = counted(int((~answered).sum()), "respondent")
-            self.study.context.note(f"{name} is blank for {blanks}; the model predicts for them as for everyone.")
-            problem = problem.take(answered)
+            self.study.context.note(f"{name} is blank for {blanks}; the model is fitted to the others.")
+            problem = self._supported(problem.take(answered), f" of {name}")
         question = Question(problem, outcome.take(problem.positions), cells)
         if np.ptp(question.outcome.values) == 0:
             raise DataError(
                 f"{name} has only one value, so there is nothing to model.", "Use a weighting method.", variable=name
             )
-        answer = self._answer(question)
+        with explained("" if answered.all() else f"Among those who answered {name}: "):
+            answer = self._answer(question)
         if isinstance(answer, Posterior):
             if problem.settings.variance or problem.settings.replicates:
                 raise UsageError(
@@ -139,10 +140,10 @@ class ModelFit(Fit):
         )
 
 
-def _as_total(mean: Summary, problem: Problem, domains: Cells, confidence: float) -> Summary:
+def _as_total(mean: Summary, question: Question, confidence: float) -> Summary:
     """The mean times the domain's size, with that size's own error where a reference survey estimates it."""
-    total = Summary(*(values * domains.counts for values in mean))
-    if (survey := survey_reference(problem)) is None:
+    total, domains = Summary(*(values * question.sizes for values in mean)), question.domains
+    if (survey := survey_reference(question.problem)) is None:
         return total
     domain_of_row = domains.locate(survey.rows)
     size_errors = np.sqrt([survey.variance((domain_of_row == domain) * 1.0) for domain in range(len(domains))])

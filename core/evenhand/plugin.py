@@ -24,7 +24,14 @@ from evenhand.data.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMar
 from evenhand.data.outcomes import Outcome
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
-from evenhand.data.support import describe_unsampled, percent, require_support, unmatched_rows, unsampled_cells
+from evenhand.data.support import (
+    describe_unsampled,
+    drop_unmatched,
+    percent,
+    require_support,
+    unmatched_rows,
+    unsampled_cells,
+)
 from evenhand.data.tables import Band, Connector, Key, Measure, Number, Source, Table, TextFormat
 from evenhand.data.targets import Margin, Targets, Total, require_filled, targets_for
 from evenhand.data.variables import Category, Quantity, Rows, Term, parse_terms, split_names
@@ -103,6 +110,7 @@ __all__ = [
     "chunks",
     "counted",
     "describe_unsampled",
+    "drop_unmatched",
     "effective_size",
     "evident_mark",
     "factorize_all",

@@ -9,7 +9,7 @@ from evenhand.arrays import Floats
 from evenhand.contracts import Evidence, Weighter
 from evenhand.data.dataset import name_key
 from evenhand.data.outcomes import Outcome, read_outcome
-from evenhand.errors import DataError, UsageError, counted, suggest
+from evenhand.errors import DataError, UsageError, counted, explained, suggest
 from evenhand.fit import Fit, Replicates, Study
 from evenhand.inference.domains import Domains, sample_domains
 from evenhand.inference.formulas import build_model
@@ -101,11 +101,9 @@ class WeightedFit(Fit):
         answered_share = DomainRatios(answered * 1.0, everyone, domain_of_row, domains.count).at(weighting.weights)
         blanks = int(np.count_nonzero(weighting.weights[~answered]))
         if blanks and settings.blanks == "adjust":
-            weighting, domain_of_row, answered = (
-                weighting.among(answered),
-                domain_of_row[answered],
-                answered[answered],
-            )
+            with explained(f"Among those who answered {outcome.name}: "):
+                weighting = weighting.among(answered)
+            domain_of_row, answered = domain_of_row[answered], answered[answered]
         elif blanks:
             self._report_blanks(outcome.name, blanks, request, settings)
         problem = weighting.problem

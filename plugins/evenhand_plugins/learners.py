@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.plugin import Category, Floats, Rows, UsageError, suggest
+from evenhand.plugin import Category, FitError, Floats, Rows, UsageError, suggest
 
 HELP = "linear, boosting, forest, or the name of a scikit-learn class; in Python, also an estimator."
 
@@ -34,8 +34,12 @@ class Learner:
             # Without weights, a row counts as often as its weight rounds to at random.
             times = np.floor(weights + np.random.default_rng(seed).random(len(rows))).astype(np.intp)
             matrix, response, extras = matrix.repeat(times, axis=0), response.repeat(times), {}
-        with _one_openmp_thread():
-            self._estimator.fit(matrix, response, **extras)
+        try:
+            with _one_openmp_thread():
+                self._estimator.fit(matrix, response, **extras)
+        except ValueError as error:
+            message = f"{type(self._estimator).__name__} cannot be fitted: {str(error).splitlines()[0]}"
+            raise FitError(message, "Choose another model.") from error
 
     def predict(self, rows: Rows) -> Floats:
         """The expected response: for a classifier, the chance of a 1."""

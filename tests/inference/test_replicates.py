@@ -34,12 +34,13 @@ def survey(population):
     return eh.Population(rows, weight="w", strata="sex", cluster="psu")
 
 
-@pytest.mark.parametrize("bounds", [None, (0.4, 3.2)])
+@pytest.mark.parametrize("bounds", [None, (0.4, 4)])
 def test_any_weighter_is_bootstrapped_and_the_shortcut_changes_nothing(volunteers, population, bounds):
     slow, fast = (
         ENGINE.adjust(volunteers, population, ON, method, bounds=bounds, replicates=40) for method in ("opaque", "rake")
     )
     assert_allclose(fast.replicates.weights, slow.replicates.weights, rtol=1e-6)
+    assert bounds is None or fast.weights.max() == pytest.approx(bounds[1])
     assert ENGINE.adjust(volunteers, population, ON, "opaque").estimate("sex")["se"].to_list() == [0, 0]
 
 

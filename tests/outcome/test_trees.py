@@ -89,7 +89,7 @@ def test_blank_covariates_and_outcomes_and_unsampled_levels_are_predicted():
     )
     sample = population.filter((random.random(6000) < np.where(blank, 0.05, 0.3)) & (g != "e"))
     sample = sample.with_columns(y=pl.when(pl.int_range(pl.len()) % 10 > 0).then("y"))
-    fit = eh.adjust(sample, population, "x,g", "sbart", QUICK)
+    fit = eh.adjust(sample, population, "x,g", "sbart")
     assert fit.estimate("y")["estimate"][0] == pytest.approx(population["y"].mean(), abs=0.05)
     table = fit.estimate("y", by="g")
     assert (table["n"][4], table["answered"][4]) == (0, None)

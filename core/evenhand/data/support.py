@@ -80,18 +80,25 @@ def within_limits(problem: Problem, uncut: Mapping[str, Floats], note: Note) -> 
     return problem
 
 
-def require_support(problem: Problem, tables: Sequence[Cells], *, unsampled: bool = True) -> None:
-    """Raise with every mismatch that the user has not said what to do about."""
+def require_support(
+    problem: Problem, tables: Sequence[Cells], *, unsampled: bool = True, can_hold: bool = True
+) -> None:
+    """Raise with every mismatch that the user has not said what to do about.
+
+    `can_hold` says whether the method can keep unmatched respondents at their share of the sample.
+    """
     faults = []
     restrict = "" if problem.population.kind == Kind.MARGINS else "--population-where or "
+    refused = problem.settings.unmatched == "error" or (problem.settings.unmatched == "keep" and not can_hold)
+    keep = "--unmatched keep" if can_hold else "-m rake --unmatched keep (this method cannot)"
     for cells in tables:
         _require_no_slip(problem, cells)
-        if problem.settings.unmatched == "error" and len(keys := unmatched_keys(problem, cells)):
+        if refused and len(keys := unmatched_keys(problem, cells)):
             faults.append(
                 Fault(
                     f"Some respondents have no target in {problem.population.name}: "
                     f"{describe_unmatched(problem, [cells])}.",
-                    "Merge levels with --recode, hold them at their sample share with --unmatched keep, "
+                    f"Merge levels with --recode, hold them at their sample share with {keep}, "
                     "or give them no weight with --unmatched drop.",
                     cells.name,
                     cells.level(keys[0]),

@@ -12,7 +12,7 @@ from evenhand.context import Context
 from evenhand.data.cells import Cells
 from evenhand.data.outcomes import Outcome
 from evenhand.data.problem import Problem
-from evenhand.data.support import covered
+from evenhand.data.support import covered, unsampled_cells
 from evenhand.data.variables import Rows
 from evenhand.errors import FitError
 from evenhand.inference.intervals import share_interval, wald_interval
@@ -32,6 +32,31 @@ class Question:
     problem: Problem
     outcome: Outcome
     domains: Cells
+
+    @cached_property
+    def respondents(self) -> Floats:
+        """Their number in each domain."""
+        return self._by_domain(np.ones(len(self.problem.sample)))
+
+    @cached_property
+    def said(self) -> Floats:
+        """The respondents' own totals, as parts x domains."""
+        return np.array([self._by_domain(values) for _, values in self.outcome.parts()])
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Each domain's units. What `--unsampled drop` leaves out is made up by scaling the rest."""
+        problem, domains = self.problem, self.domains
+        if problem.settings.unsampled != "drop":
+            return domains.counts
+        one_way = problem.population.cells([(name,) for name in problem.categories()])
+        gaps = [cells.name for cells in one_way if unsampled_cells(problem, cells).any()]
+        rows = covered(problem, problem.population.cells([tuple(dict.fromkeys([*domains.term, *gaps]))])[0].rows)
+        return np.asarray(np.bincount(domains.locate(rows), rows.weights) * (domains.counts.sum() / rows.weights.sum()))
+
+    def _by_domain(self, values: Floats) -> Floats:
+        places = self.domains.locate(self.problem.sample).astype(np.intp) + 1
+        return np.bincount(places, values, len(self.domains) + 1)[1:].astype(np.float64)
 
     def population_batches(self, context: Context) -> Iterator[Rows]:
         population = self.problem.population
@@ -112,14 +137,21 @@ class Approximation:
     predictor: Predictor | None = None
 
     def summaries(self, question: Question, confidence: float) -> list[Summary]:
-        estimates, freedom = self.estimates, np.array(float(self.freedom))
-        lower, upper = wald_interval(estimates, self.errors, confidence, freedom)
+        estimates, freedom, respondents = self.estimates, np.array(float(self.freedom)), question.respondents
+        # Without two respondents a domain has no residual to measure, which is not the same as no error.
+        errors = np.where(respondents > 1, self.errors, np.nan)
+        lower, upper = wald_interval(estimates, errors, confidence, freedom)
         if question.outcome.is_share:
             # A correction or a linear model can overshoot, and then there is no logit.
             estimates, inside = estimates.clip(0, 1), (estimates > 0.001) & (estimates < 0.999)
-            limits = share_interval(estimates, self.errors, confidence, freedom, np.ones(1))
+            limits = share_interval(estimates, errors, confidence, freedom, np.ones(1))
             lower, upper = np.where(inside, limits, np.clip([lower, upper], 0, 1))
-        return list(map(Summary, estimates, self.errors, lower, upper))
+            # Where everyone gave one answer, no replicate varies. The exact binomial limit still holds.
+            seen = question.said / np.maximum(respondents, 1)
+            least, most = share_interval(seen, errors, confidence, freedom, respondents)
+            alike = (seen == 0) | (seen == 1)
+            lower, upper = np.where(alike, [np.minimum(lower, least), np.maximum(upper, most)], [lower, upper])
+        return list(map(Summary, estimates, errors, lower, upper))
 
 
 Answer = Posterior | Approximation

@@ -76,15 +76,13 @@ def _with_known_respondents(
 ) -> Floats:
     sample, domains = question.problem.sample, question.domains
     respondents = _sum_by_domain(predictor, [sample.weighted(np.ones(len(sample)))], domains)
-    places = domains.locate(sample).astype(np.intp) + 1
-    said = np.array([np.bincount(places, values, len(domains) + 1)[1:] for _, values in question.outcome.parts()])
     others = everyone.units - respondents.units
     noise = np.sqrt((everyone.variances - respondents.variances).clip(min=0)) * random.standard_normal(means.shape)
     unseen = (everyone.means - respondents.means + noise) * (others > 0)
     if question.outcome.is_share:
         unseen = unseen.clip(0, others)
     # A domain with more respondents than units cannot contain them, and keeps the plain prediction.
-    return np.where(others >= 0, (said[:, None] + unseen) / everyone.units, means)
+    return np.where(others >= 0, (question.said[:, None] + unseen) / everyone.units, means)
 
 
 def _widening(means: Floats, predictor: Predictor, question: Question) -> Floats:

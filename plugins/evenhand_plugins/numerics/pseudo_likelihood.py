@@ -36,7 +36,7 @@ def fit_pseudo_likelihood(sample_totals: Floats, population: Any, weights: Float
         if np.abs(gradient).max() < _TOLERANCE * sample_totals[0]:
             return Solution(coefficients, inverse)
         step = inverse @ gradient
-        step /= max(1.0, np.abs(population @ step).max() / 5)
+        step /= max(1.0, np.abs(population @ step)[weights > 0].max() / 5)
         while (reached := log_likelihood(coefficients + step)) < height - 1e-12 * abs(height):
             step /= 2
         coefficients, height = coefficients + step, reached
@@ -52,7 +52,7 @@ def _information(population: Any, weights: Floats) -> Floats:
 
 
 def _inverse(information: Floats) -> Floats:
-    """Indicators of all levels are redundant, so this is a pseudo-inverse."""
-    scale = np.sqrt(information.diagonal().clip(min=1e-300))
+    """Indicators of all levels are redundant, and those of dropped levels empty, so this is a pseudo-inverse."""
+    scale = np.sqrt(np.where(information.diagonal() > 1e-150, information.diagonal(), np.inf))
     scales = np.outer(scale, scale)
     return np.asarray(np.linalg.pinv(information / scales, rcond=1e-12, hermitian=True) / scales)

@@ -1,5 +1,3 @@
-import math
-
 import numpy as np
 
 from evenhand.plugin import (
@@ -80,7 +78,5 @@ class DoublyRobust(Estimator):
         )
         if survey := survey_reference(problem):
             variances += survey_variances(predictor, survey, domains)
-        # Without two respondents a domain has no residual to measure, which is not the same as no error.
-        respondents = np.bincount(domain_of_row[domain_of_row >= 0], minlength=len(domains))
-        errors = np.where(respondents > 1, np.sqrt(variances), math.nan)
-        return Approximation(estimates, errors, min(problem.design.freedom, weighting.variance.freedom), predictor)
+        freedom = min(problem.design.freedom, weighting.variance.freedom)
+        return Approximation(estimates, np.sqrt(variances), freedom, predictor)

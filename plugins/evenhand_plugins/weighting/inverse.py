@@ -34,7 +34,7 @@ _FAR_RARER = 3  # Than the rarest respondent.
 def require_all_levels(problem: Problem, context: Context) -> None:
     """No model of selection can give weight to a level that has no respondent."""
     tables = problem.population.cells([(name,) for name in problem.categories()])
-    require_support(problem, tables)
+    require_support(problem, tables, can_hold=False)
     for cells in tables:
         if (empty := unsampled_cells(problem, cells)).any():
             context.note(f"Left out for want of respondents: {describe_unsampled(cells, empty)}.")

@@ -18,6 +18,7 @@ from evenhand.plugin import (
     UsageError,
     Weighter,
     Weights,
+    drop_unmatched,
     listing,
     option,
     part,
@@ -30,7 +31,7 @@ from evenhand_plugins.numerics.pseudo_likelihood import fit_pseudo_likelihood
 from evenhand_plugins.weighting.chosen import chosen_features
 from evenhand_plugins.weighting.infeasibility import require_moderate
 from evenhand_plugins.weighting.inverse import from_inverse, require_all_levels, require_overlap
-from evenhand_plugins.weighting.solving import meet
+from evenhand_plugins.weighting.solving import for_all_rows, meet
 
 MAX_FEATURES = 1_000
 _POPULATION_ROWS = 250_000
@@ -75,10 +76,12 @@ class Logit(Weighter):
             raise DataError(
                 f"The model has {len(features):,} features; the limit is {MAX_FEATURES:,}.", "Merge levels."
             )
+        quantities = problem.quantities([*dict.fromkeys(name for feature in features for name in feature.term)])
+        problem, kept = drop_unmatched(problem, [], context.note, filled=quantities)
         require_all_levels(problem, context)
-        for name in problem.quantities([name for feature in features for name in feature.term]):
+        for name in quantities:
             require_filled(problem, name)
-        return (_by_balance if self.balance else _by_likelihood)(problem, features, context)
+        return for_all_rows((_by_balance if self.balance else _by_likelihood)(problem, features, context), kept)
 
 
 def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Context) -> Weights:

@@ -68,7 +68,8 @@ def meet_in_turn(
     problem: Problem, stages: Sequence[Sequence[Feature]], kind: Callable[..., Distance], context: Context
 ) -> Weights:
     """Each stage starts from the last one's weights, and may undo its targets. Only replicates can follow that."""
-    require_support(problem, problem.population.cells([(name,) for name in problem.categories()]), unsampled=False)
+    one_way = problem.population.cells([(name,) for name in problem.categories()])
+    require_support(problem, one_way, unsampled=False, can_hold=False)
     if len(stages) == 1:
         return meet(targets_for(problem, (), context.note, features=stages[0]), kind, context)
     weights = problem.base_weights.copy()
@@ -125,6 +126,16 @@ class Regression:
         dense = np.array([total.feature.of(rows) for total in self.targets.totals]).reshape(-1, len(rows))
         dense = np.nan_to_num((dense - calibration.centres[:, None]) / calibration.spreads[:, None])
         return survey, DesignMatrix(factors, sizes, dense), reachable
+
+
+def for_all_rows(weights: Weights, kept: Flags) -> Weights:
+    """Weights that were made for the rows `kept`, with 0 for the others."""
+    residuals, reference_variance = weights.residuals, weights.reference_variance
+    return Weights(
+        _in_all_rows(weights.values, kept),
+        residuals and (lambda values: _in_all_rows(residuals(values[kept]), kept)),
+        reference_variance and (lambda values: reference_variance(values[kept])),
+    )
 
 
 def _in_all_rows(values: Floats, kept: Flags) -> Floats:
