@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
+from evenhand.data.dataset import Dataset
+from evenhand.data.tables import Source
 from evenhand.errors import CancelledError
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ class Context:
     on_progress: Callable[[Progress], object] | None = None
     cancelled: Callable[[], bool] | None = None
     notes: list[str] = field(default_factory=list)
+    tables: dict[int, tuple[Source, Dataset]] = field(default_factory=dict)  # Those that methods have read.
 
     @cached_property
     def random(self) -> "np.random.Generator":
@@ -44,6 +47,13 @@ class Context:
     def find(self, kind: type[M], name: str, **options: object) -> M:
         """Another plugin, by kind and name, with its options set."""
         return self.registry.configure(kind, name, options)
+
+    def read(self, location: object, role: str) -> Dataset:
+        """A small table that an option names, through whichever connector knows it."""
+        if id(location) not in self.tables:
+            source = Source(location, role=role)
+            self.tables[id(location)] = source, Dataset.read(self.registry.open(source))
+        return self.tables[id(location)][1]
 
     def note(self, text: str) -> None:
         """Tell the user something about the fit that they did not ask for but should know."""

@@ -17,7 +17,7 @@ from evenhand.data.features import Choice
 from evenhand.data.outcomes import Outcome
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
-from evenhand.data.variables import Rows
+from evenhand.data.variables import Rows, Term
 from evenhand.inference.answers import Answer, Question, Run
 from evenhand.inference.predictors import Predictor
 from evenhand.options import Options, part
@@ -37,6 +37,12 @@ class Method(Options, ABC):
         """Variables that the method's options name, to be aligned along with those of `--on`."""
         return [name for part in self._parts() for name in part.other_variables()]
 
+    def terms(self, given: Sequence[Term], context: Context) -> Sequence[Term]:
+        """The terms to adjust on: those of `--on`, and any that the method's options add."""
+        for inner in self._parts():
+            given = inner.terms(given, context)
+        return given
+
     def _parts(self) -> list["Method"]:
         return [value for value in vars(self).values() if isinstance(value, Method)]
 
@@ -46,6 +52,10 @@ class Adjustment(Method):
 
     kind = "method"
     honours_bounds: ClassVar[bool] = False
+
+    def describe(self, problem: Problem, context: Context) -> str | None:
+        """What printing a fit shows of the method. It is called before any fitting, and may refuse the problem."""
+        return None
 
 
 class Selector(Method):

@@ -26,7 +26,6 @@ from evenhand.fit import Fit, Study
 from evenhand.model_fit import ModelFit
 from evenhand.registry import Registry
 from evenhand.settings import Settings
-from evenhand.storage import open_table, write_table
 from evenhand.weighted_fit import WeightedFit
 
 On = str | Iterable[str | Sequence[str]] | None
@@ -63,13 +62,15 @@ class Engine:
             bounded = [other.name for other in self.registry.methods(Adjustment) if other.honours_bounds]
             raise UsageError(f"{method} cannot hold weights within bounds.", f"These can: {listing(bounded, 30)}.")
         census = self._census(population, settings)
-        terms = _terms(on, census, required=census is not None and chosen.need != Need.NOTHING)
+        context = Context(self.registry, settings.seed, progress, cancel)
+        terms = _required(
+            one_spelling(chosen.terms(_terms(on, census), context)), census is not None and chosen.need != Need.NOTHING
+        )
         self._require_need(chosen, census, terms)
 
-        context = Context(self.registry, settings.seed, progress, cancel)
         context.progress("reading the sample")
         described = sample if isinstance(sample, Sample) else Sample(sample)
-        table = open_table(self.registry, Source(described.source, described.table, described.query, role="sample"))
+        table = self.registry.open(Source(described.source, described.table, described.query, role="sample"))
         aligner = Aligner(Dataset.read(table), census, settings)
         context.progress("counting the population")
         posed = functools.partial(
@@ -87,13 +88,13 @@ class Engine:
         census = self._census(population, settings)
         if not isinstance(census, TableCensus):
             raise UsageError("Only a population in a table can be counted.")
-        terms = _terms(on, census, required=True)
+        terms = _required(_terms(on, census))
         # With no sample to agree with, the table's own first rows show what kind each variable is.
         counted = Aligner(census.head, census, settings).align(terms)[2]
         assert counted is not None
         table = cells_table(counted) if cells else margins_table(counted, terms)
         if output is not None:
-            write_table(self.registry, table, Source(output), _paths(population))
+            self.registry.write(table, Source(output), _paths(population))
         return table
 
     def methods(self) -> list[type[Method]]:
@@ -108,11 +109,11 @@ class Engine:
         if not isinstance(population, Margins):
             table = population if isinstance(population, Population) else Population(population)
             source = Source(table.source, table.table, table.query, settings.population_where, "population")
-            return TableCensus(open_table(self.registry, source), table, settings)
+            return TableCensus(self.registry.open(source), table, settings)
         if isinstance(population.source, Mapping):
             entries = entries_of_dict(population.source, population.unit)
             return MarginsCensus(entries, "the margins", settings.population_size)
-        listed = Dataset.read(open_table(self.registry, Source(population.source, role="margins")))
+        listed = Dataset.read(self.registry.open(Source(population.source, role="margins")))
         return MarginsCensus(entries_of_table(listed), listed.name, settings.population_size)
 
     def _require_need(self, method: Adjustment, census: Census | None, terms: Sequence[Term]) -> None:
@@ -130,11 +131,14 @@ class Engine:
             )
 
 
-def _terms(on: On, census: Census | None, *, required: bool) -> list[Term]:
+def _terms(on: On, census: Census | None) -> list[Term]:
     if on is None and isinstance(census, MarginsCensus):
         return one_spelling(census.terms)
-    terms = one_spelling(parse_terms(() if on is None else on))
-    if required and not terms:
+    return one_spelling(parse_terms(() if on is None else on))
+
+
+def _required(terms: list[Term], is_needed: bool = True) -> list[Term]:
+    if is_needed and not terms:
         raise UsageError("No adjustment variable was named.", "Add --on, as in --on sex,age.")
     return terms
 

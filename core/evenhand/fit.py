@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import polars as pl
 
@@ -20,7 +20,6 @@ from evenhand.errors import DataError, UsageError, collect, listing
 from evenhand.inference.regression import Family
 from evenhand.inference.statistics import Request
 from evenhand.settings import Settings
-from evenhand.storage import write_table
 
 
 @dataclass(frozen=True)
@@ -52,12 +51,14 @@ class Fit(ABC):
         self.method = method
         self.study = study
         self.problem = study.problem
+        self._description = method.describe(study.problem, study.context)
 
     def __repr__(self) -> str:
         population = self.problem.known_population
         against = f" to {population.name} ({population.kind})" if population else ""
         on = f"\non {', '.join(map(str, self.variables.values()))}" if self.variables else ""
-        return f"{self.method.name}: {len(self.problem.sample):,} rows of {self.study.aligner.sample.name}{against}{on}"
+        head = f"{self.method.name}: {len(self.problem.sample):,} rows of {self.study.aligner.sample.name}{against}{on}"
+        return "\n".join(filter(None, [head, self._description]))
 
     @property
     def variables(self) -> Mapping[str, Variable]:
@@ -113,11 +114,17 @@ class Fit(ABC):
     def save(self, table: pl.DataFrame, destination: object, *, like_sample: bool = False) -> None:
         """Write a result, whole or not at all. `like_sample` keeps the sample's separator and decimal mark."""
         text_format = self.study.aligner.sample.text_format if like_sample else None
-        write_table(self.study.context.registry, table, Source(destination), self.study.inputs, text_format)
+        context = self.study.context
+        inputs = [*self.study.inputs, *(source.path for source, _ in context.tables.values() if source.path)]
+        context.registry.write(table, Source(destination), inputs, text_format)
 
     def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
         """Posterior draws of the means, as chains x draws x rows of the estimate table."""
         raise UsageError(f"{self.method.name} gives no posterior draws.")
+
+    def to_arviz(self, outcome: str, by: str | Sequence[str] | None = None) -> Any:
+        """The draws of the estimates and of the model's parameters, as an xarray Dataset that ArviZ takes."""
+        self.draws(outcome, by)
 
     def diagnostics(self) -> dict[str, Diagnosis]:
         """The result of every installed diagnostic that applies, by name."""

@@ -1,13 +1,15 @@
 """The result of an outcome model or an estimator, which is fitted for each outcome when that is first asked for."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Flags, Floats
 from evenhand.contracts import Adjustment, Estimator, Evidence, OutcomeModel
-from evenhand.data.cells import Cells
+from evenhand.data.cells import Cells, cross_shape
 from evenhand.data.dataset import matching_name
 from evenhand.data.outcomes import Outcome
 from evenhand.data.problem import Problem
@@ -20,7 +22,7 @@ from evenhand.inference.averaging import population_posterior
 from evenhand.inference.domains import Domains, label_cells
 from evenhand.inference.imputation import imputed_means
 from evenhand.inference.intervals import critical_values
-from evenhand.inference.predictors import Predictor
+from evenhand.inference.predictors import Parameter, Predictor
 from evenhand.inference.resampling import resampling_for
 from evenhand.inference.statistics import DomainRatios, Request
 from evenhand.inference.table import Bases, Summary, estimate_table
@@ -44,6 +46,22 @@ class ModelFit(Fit):
             return super().draws(outcome, by)
         return answer.draws.reshape(-1, *answer.draws.shape[2:]).transpose(1, 2, 0).copy()
 
+    def to_arviz(self, outcome: str, by: str | Sequence[str] | None = None) -> Any:
+        import xarray
+
+        keys = self.estimate(outcome, by).select("level", *self._names(by)).iter_rows()
+        labels = [":".join(str(part) for part in key if part is not None) or outcome for key in keys]
+        predictor = self._runs[outcome, tuple(self._names(by))].answer.predictor
+        drawn = {
+            "estimate": Parameter(self.draws(outcome, by), labels),
+            **(predictor.parameters() if predictor else {}),
+        }
+        return xarray.Dataset(
+            {name: (("chain", "draw", f"{name} of"), values.draws) for name, values in drawn.items()},
+            {f"{name} of": list(values.labels) for name, values in drawn.items()}
+            | dict(zip(("chain", "draw"), map(range, drawn["estimate"].draws.shape[:2]), strict=True)),
+        )
+
     def _evidence(self) -> Evidence:
         return Evidence(self.problem, None, runs=tuple(self._runs.values()))
 
@@ -53,7 +71,7 @@ class ModelFit(Fit):
         if request.kind not in ("mean", "total"):
             self._refuse(f"a {request.kind}")
         problem = self._problem_for(by)
-        cells = problem.population.cells([tuple(map(problem.spelling, by))])[0]
+        cells = _groups(problem, tuple(map(problem.spelling, by)), sized=request.kind == "total")
         labels = dict(zip(by, label_cells(self.study.aligner, cells).values(), strict=True))
         domains = Domains(len(cells), labels, cells.locate(problem.sample))
         tables = []
@@ -138,6 +156,16 @@ class ModelFit(Fit):
         return imputed_means(
             predictor, self.method.fit, question, resampling_for(problem, problem.base_weights, context)
         )
+
+
+def _groups(problem: Problem, term: Term, *, sized: bool) -> Cells:
+    """The population's cells. Where margins do not give this cross, it is every cell, of unknown size."""
+    population = problem.population
+    if sized or len(term) < 2 or population.census.knows(term):
+        return population.cells([term])[0]
+    variables = tuple(cells.variables[0] for cells in population.cells([(name,) for name in term]))
+    count = math.prod(cross_shape(variables))
+    return Cells(variables, np.arange(count), np.full(count, np.nan))
 
 
 def _as_total(mean: Summary, question: Question, confidence: float) -> Summary:

@@ -3,6 +3,7 @@
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.context import Context
 from evenhand.contracts import (
+    Adjustment,
     Classifier,
     Diagnosis,
     Diagnostic,
@@ -14,17 +15,21 @@ from evenhand.contracts import (
     Weighter,
     Weights,
 )
-from evenhand.data.cells import Cells
+from evenhand.data.cells import Cells, cross_keys
 from evenhand.data.census import Kind
+from evenhand.data.dataset import Dataset, matching_name
+from evenhand.data.design import independent_rows
 from evenhand.data.factors import chunks, factorize_all
 from evenhand.data.features import Choice, Feature, features_of, variables_of
 from evenhand.data.holding import Dependence
-from evenhand.data.levels import show
+from evenhand.data.joins import Join, join, key_of
+from evenhand.data.levels import match_key, show
 from evenhand.data.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMark, evident_mark, marks_that_read
 from evenhand.data.outcomes import Outcome
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
 from evenhand.data.support import (
+    covered,
     describe_unsampled,
     drop_unmatched,
     percent,
@@ -34,13 +39,13 @@ from evenhand.data.support import (
 )
 from evenhand.data.tables import Band, Connector, Key, Measure, Number, Source, Table, TextFormat
 from evenhand.data.targets import Margin, Targets, Total, require_filled, targets_for
-from evenhand.data.variables import Category, Quantity, Rows, Term, parse_terms, split_names
+from evenhand.data.variables import Category, Quantity, Rows, Term, parse_terms, split_cross, split_names
 from evenhand.errors import DataError, Fault, FitError, UsageError, counted, listing, suggest
 from evenhand.hookspecs import hookimpl
 from evenhand.inference.answers import Answer, Approximation, Posterior, Question, Run
-from evenhand.inference.averaging import mean_predictions, population_posterior, survey_variances
+from evenhand.inference.averaging import mean_predictions, population_posterior, sum_by_domain, survey_variances
 from evenhand.inference.imputation import imputed_means
-from evenhand.inference.predictors import Predictor, Totals
+from evenhand.inference.predictors import Parameter, Predictor, Totals, looks_normal
 from evenhand.inference.statistics import DomainRatios, effective_size
 from evenhand.options import Options, option, part
 from evenhand.propensity import Propensity, Stack, fit_propensity, stack_rows
@@ -52,6 +57,7 @@ __all__ = [
     "MINUS",
     "MISSING",
     "NUMBER",
+    "Adjustment",
     "Answer",
     "Approximation",
     "Band",
@@ -62,6 +68,7 @@ __all__ = [
     "Connector",
     "Context",
     "DataError",
+    "Dataset",
     "DecimalMark",
     "Dependence",
     "Diagnosis",
@@ -75,6 +82,7 @@ __all__ = [
     "Flags",
     "Floats",
     "Integers",
+    "Join",
     "Key",
     "Kind",
     "Margin",
@@ -84,6 +92,7 @@ __all__ = [
     "Options",
     "Outcome",
     "OutcomeModel",
+    "Parameter",
     "Posterior",
     "Predictor",
     "Problem",
@@ -109,6 +118,8 @@ __all__ = [
     "Weights",
     "chunks",
     "counted",
+    "covered",
+    "cross_keys",
     "describe_unsampled",
     "drop_unmatched",
     "effective_size",
@@ -118,8 +129,14 @@ __all__ = [
     "fit_propensity",
     "hookimpl",
     "imputed_means",
+    "independent_rows",
+    "join",
+    "key_of",
     "listing",
+    "looks_normal",
     "marks_that_read",
+    "match_key",
+    "matching_name",
     "mean_predictions",
     "option",
     "parse_terms",
@@ -130,9 +147,11 @@ __all__ = [
     "require_filled",
     "require_support",
     "show",
+    "split_cross",
     "split_names",
     "stack_rows",
     "suggest",
+    "sum_by_domain",
     "survey_reference",
     "survey_variances",
     "targets_for",

@@ -22,6 +22,7 @@ from evenhand.contracts import (
 from evenhand.data.tables import Connector
 from evenhand.errors import PluginError, UsageError, suggest
 from evenhand.options import Option, Part
+from evenhand.storage import Storage
 
 M = TypeVar("M", bound=Method)
 
@@ -35,7 +36,7 @@ HOOKS: dict[str, type[Method]] = {
 }
 
 
-class Registry:
+class Registry(Storage):
     """The methods and connectors of one engine. `broken` says why a plugin was left out."""
 
     def __init__(self, plugins: Iterable[object] = (), *, installed: bool = True) -> None:

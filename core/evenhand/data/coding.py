@@ -68,7 +68,9 @@ def code_category(
     present = {*sample_levels, *matched.values()}
     levels = tuple(sorted(present, key=lambda level: (declared.get(level, len(declared)), sort_key(level))))
     code_of = {level: code for code, level in enumerate(levels)}
-    coding = Coding(Category(name, levels), {own: code_of[shared] for own, shared in matched.items()}, recode)
+    coding = Coding(
+        Category(name, levels, None, bool(declared)), {own: code_of[shared] for own, shared in matched.items()}, recode
+    )
     return coding, translate(sample.codes, [code_of[level] for level in sample_levels])
 
 

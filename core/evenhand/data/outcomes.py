@@ -20,6 +20,7 @@ class Outcome:
     name: str
     values: Floats
     levels: tuple[Level, ...] | None = None
+    is_ordered: bool = False  # The levels are numbers or bands, or their source gave their order.
 
     @property
     def answered(self) -> Flags:
@@ -70,4 +71,6 @@ def _read_levels(aligner: Aligner, name: str) -> Outcome:
             f"{MAX_OUTCOME_LEVELS} levels, add --categorical {name}.",
             variable=name,
         )
-    return Outcome(name, np.where(codes < len(levels), codes, np.nan), levels)
+    return Outcome(
+        name, np.where(codes < len(levels), codes, np.nan), levels, category.is_ordered or category.has_declared_order
+    )

@@ -22,6 +22,7 @@ class Category:
     name: str
     levels: tuple[Level, ...]
     edges: tuple[float, ...] | None = None
+    has_declared_order: bool = False
 
     @property
     def is_ordered(self) -> bool:

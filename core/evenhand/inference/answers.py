@@ -92,7 +92,8 @@ class Posterior:
     def mixing(self) -> Mixing:
         from arviz_stats.base import array_stats
 
-        draws = self.draws[np.ptp(self.draws, axis=(2, 3)) > 0]
+        # What known totals fix varies only by rounding.
+        draws = self.draws[np.ptp(self.draws, axis=(2, 3)) > 1e-5 * np.abs(self.draws[..., 0, 0]).clip(max=1)]
         if not len(draws):
             return Mixing(1.0, np.inf)
         if draws.shape[2] < 8:

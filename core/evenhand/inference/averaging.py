@@ -24,13 +24,13 @@ class Sums(NamedTuple):
 def population_posterior(predictor: Predictor, question: Question, context: Context) -> Posterior:
     """Chen's estimator: what the respondents said, and predictions with their noise for everyone else."""
     population = question.problem.population
-    everyone = _sum_by_domain(predictor, question.population_batches(context), question.domains)
+    everyone = sum_by_domain(predictor, question.population_batches(context), question.domains)
     with np.errstate(invalid="ignore"):
         means = everyone.means / everyone.units
         widening = (
             None if predictor.noise is None or predictor.noise_is_even else _widening(means[0], predictor, question)
         )
-        if population.counts_units:
+        if population.counts_units and not predictor.meets_totals:
             means = _with_known_respondents(means, everyone, predictor, question, context.random)
         if widening is not None:
             centre = np.median(means, axis=1, keepdims=True)
@@ -49,12 +49,12 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
 
 def mean_predictions(predictor: Predictor, batches: Iterable[Rows], domains: Cells) -> Floats:
     """Averaged over the draws too, as parts x domains."""
-    sums = _sum_by_domain(predictor, batches, domains)
+    sums = sum_by_domain(predictor, batches, domains)
     with np.errstate(invalid="ignore"):
         return np.asarray(sums.means.mean(axis=1) / sums.units)
 
 
-def _sum_by_domain(predictor: Predictor, batches: Iterable[Rows], domains: Cells) -> Sums:
+def sum_by_domain(predictor: Predictor, batches: Iterable[Rows], domains: Cells) -> Sums:
     shape = (predictor.parts, predictor.draws, len(domains))
     sums = Sums(np.zeros(shape), np.zeros(shape), np.zeros(len(domains)))
     for rows in batches:
@@ -75,7 +75,7 @@ def _with_known_respondents(
     means: Floats, everyone: Sums, predictor: Predictor, question: Question, random: np.random.Generator
 ) -> Floats:
     sample, domains = question.problem.sample, question.domains
-    respondents = _sum_by_domain(predictor, [sample.weighted(np.ones(len(sample)))], domains)
+    respondents = sum_by_domain(predictor, [sample.weighted(np.ones(len(sample)))], domains)
     others = everyone.units - respondents.units
     noise = np.sqrt((everyone.variances - respondents.variances).clip(min=0)) * random.standard_normal(means.shape)
     unseen = (everyone.means - respondents.means + noise) * (others > 0)

@@ -1,7 +1,7 @@
 """What an outcome model gives back: something that predicts any rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +20,18 @@ class Totals(NamedTuple):
     variances: Floats
 
 
+class Parameter(NamedTuple):
+    draws: NDArray[np.floating[Any]]  # chains x draws x labels
+    labels: Sequence[str]
+
+
 class Predictor(ABC):
     """A fitted model of an outcome. It has one part, or for an outcome with levels one for each.
 
     `draws` counts those of all `chains`, which follow one another. `noise` is each draw's variance of a unit about
     its prediction, and None where the predictions are probabilities. Unless `noise_is_even`, the engine
-    widens any interval that rests on respondents with more noise than that.
+    widens any interval that rests on respondents with more noise than that. `meets_totals` means that the
+    predictions add up to totals known from elsewhere, so the respondents' own answers do not replace them.
     """
 
     parts: int = 1
@@ -33,10 +39,15 @@ class Predictor(ABC):
     chains: int = 1
     noise: Floats | None = None
     noise_is_even: bool = True
+    meets_totals: bool = False
 
     @abstractmethod
     def predict(self, rows: Rows) -> NDArray[np.floating[Any]]:
         """The expected outcome, as parts x draws x rows."""
+
+    def parameters(self) -> Mapping[str, Parameter]:
+        """The model's own draws, for those who want to look inside."""
+        return {}
 
     @property
     def can_run_longer(self) -> bool:
@@ -76,3 +87,9 @@ class Predictor(ABC):
         """As many rows at a time as keep draws x rows within bounds."""
         size = max(1, _PREDICTIONS_AT_ONCE // (self.parts * self.draws))
         return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def looks_normal(residuals: NDArray[np.floating[Any]]) -> bool:
+    """Whether the kurtosis is within two standard errors of 3. Unequal variances would raise it."""
+    squares = np.square(residuals, dtype=np.float64)
+    return bool(abs(np.mean(squares**2) / np.mean(squares) ** 2 - 3) < 2 * np.sqrt(24 / len(squares)))

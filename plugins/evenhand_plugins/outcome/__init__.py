@@ -4,14 +4,16 @@ from evenhand.plugin import Estimator, OutcomeModel, hookimpl
 from evenhand_plugins.outcome.bart import Bart, SoftBart
 from evenhand_plugins.outcome.bart_p import BartP, SoftBartP
 from evenhand_plugins.outcome.doubly_robust import DoublyRobust
+from evenhand_plugins.outcome.mrp.from_cells import Mrp
+from evenhand_plugins.outcome.mrp.from_margins import MrpMargins
 from evenhand_plugins.outcome.scikit_learn import ScikitLearn
 
 
 @hookimpl
 def evenhand_outcome_models() -> list[type[OutcomeModel]]:
-    return [Bart, SoftBart, BartP, SoftBartP, ScikitLearn]
+    return [Bart, SoftBart, BartP, SoftBartP, Mrp, ScikitLearn]
 
 
 @hookimpl
 def evenhand_estimators() -> list[type[Estimator]]:
-    return [DoublyRobust]
+    return [MrpMargins, DoublyRobust]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.plugin import Integers, Outcome, Predictor, Rows
+from evenhand.plugin import Integers, Outcome, Parameter, Predictor, Rows
 
 
 def model_levels(rows: Rows, outcome: Outcome, fit: Callable[[Rows, Outcome], Predictor]) -> Predictor:
@@ -35,6 +35,13 @@ class Sequential(Predictor):
         for level, step in zip(self._order, self._steps, strict=False):
             left -= np.multiply(left, step.predict(rows)[0], out=shares[level])
         return shares
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {
+            f"{name} (level {level + 1})": parameter
+            for level, step in zip(self._order, self._steps, strict=False)
+            for name, parameter in step.parameters().items()
+        }
 
     @property
     def can_run_longer(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.plugin import Category, Context, Integers, Outcome, Predictor, Rows, Totals
+from evenhand.plugin import Category, Context, Integers, Outcome, Predictor, Rows, Totals, looks_normal
 from evenhand_plugins.numerics.kernels import in_threads, is_compiled
 from evenhand_plugins.numerics.trees import ensemble
 from evenhand_plugins.numerics.trees.binning import Levels, Scale
@@ -118,7 +118,7 @@ class TreePredictor(Predictor):
         variances = np.concatenate([draws.variances for draws in kept])
         self.chains, self.draws = len(chains), len(variances)
         self.noise = None if model.prior.probit else variances * model.scale**2
-        self.noise_is_even = _looks_normal(chains[0].state.residuals)
+        self.noise_is_even = looks_normal(chains[0].state.residuals)
 
     @property
     def can_run_longer(self) -> bool:
@@ -168,9 +168,3 @@ def _distinct_rows(rows: Rows, bins: Array, edges: Integers) -> tuple[Rows, Inte
     starts = np.flatnonzero(is_new)
     distinct = rows.take(order[starts]).weighted(np.add.reduceat(rows.weights[order], starts))
     return distinct, np.searchsorted(starts, edges)
-
-
-def _looks_normal(residuals: Array) -> bool:
-    """Whether the kurtosis is within two standard errors of 3. Unequal variances would raise it."""
-    squares = np.square(residuals, dtype=np.float64)
-    return bool(abs(np.mean(squares**2) / np.mean(squares) ** 2 - 3) < 2 * math.sqrt(24 / len(squares)))

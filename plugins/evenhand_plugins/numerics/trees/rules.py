@@ -15,6 +15,7 @@ The last parts any two levels with probability one half, however many there are.
 import numpy as np
 
 from evenhand_plugins.numerics.kernels import step
+from evenhand_plugins.numerics.logistic import logistic
 from evenhand_plugins.numerics.trees.state import Array, Data, Record
 
 BLANK_BIN = 0
@@ -30,17 +31,6 @@ def below(random: np.random.Generator, limit: int) -> int:
 @step
 def goes_left(bin_: np.uint16, multiplier: np.uint16, offset: np.uint16, threshold: np.uint16) -> bool:
     return bool(np.uint16(bin_ * multiplier + offset) < threshold)
-
-
-@step
-def logistic(score: np.float32) -> np.float32:
-    """Within 2e-5 everywhere. The library's exp would keep the loop around it from vectorising."""
-    one = np.float32(1)
-    small = min(max(score, np.float32(-16)), np.float32(16)) * np.float32(-1 / 32)
-    power = one + small * (one + small * (np.float32(1 / 2) + small * np.float32(1 / 6)))
-    for _ in range(5):
-        power *= power
-    return one / (one + power)
 
 
 @step

@@ -1,0 +1,146 @@
+"""The Metropolis moves of the fast sampler.
+
+A chain's state is standard normal deviates, for the scales and for the coefficients. Were the stand-in and the
+maps exact, those would be its posterior. Each move keeps that distribution (preconditioned Crank-Nicolson), and is
+accepted by the ratio of the true posterior to it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.plugin import Floats
+from evenhand_plugins.numerics.kernels import kernel, step
+from evenhand_plugins.numerics.multilevel.model import Design
+from evenhand_plugins.numerics.multilevel.scale_maps import apply_maps
+from evenhand_plugins.numerics.multilevel.stand_in import Factors, StandIn, factorise, unwhiten
+
+SCALES, REST, AREAS = range(3)
+_SHORT_STRIDE, _SHARE_OF_SHORT_STRIDES = 0.3, 0.15  # These free a chain from a tail that the stand-in lacks.
+
+
+class Target(NamedTuple):
+    design: Design
+    respondents: Floats
+    cases: Floats
+    stand_in: StandIn
+    maps: Floats
+    strides: Floats  # For each move: 1 proposes afresh, and less stays nearer.
+
+
+class Point(NamedTuple):
+    """The first two arrays are the state, and the others follow from them."""
+
+    scale_deviates: Floats
+    deviates: Floats
+    log_scales: Floats
+    coefficients: Floats
+    excess: Floats  # Of the true log likelihood over the stand-in's, by area.
+
+
+class Chain(NamedTuple):
+    point: Point
+    proposal: Point
+    factors: Factors
+    spare_factors: Factors
+    accepted: Floats  # For each move.
+
+
+@kernel
+def sweep(
+    target: Target, chain: Chain, random: np.random.Generator, thinning: int, coefficients: Floats, log_scales: Floats
+) -> None:
+    """Fill each row of `coefficients` and `log_scales` with a draw."""
+    point, proposal, factors, spare = chain.point, chain.proposal, chain.factors, chain.spare_factors
+    rest = len(factors.solved)
+    height = _place_scales(target, point, factors)
+    excess = _place_coefficients(target, point, factors)
+    for turn in range(len(coefficients) * thinning):
+        shortening = _SHORT_STRIDE if random.random() < _SHARE_OF_SHORT_STRIDES else 1.0
+
+        _copy(point, proposal)
+        _stir(proposal.scale_deviates, target.strides[SCALES] * shortening, random)
+        new_height = _place_scales(target, proposal, spare)
+        new_excess = _place_coefficients(target, proposal, spare)
+        if -random.standard_exponential() < new_height + new_excess - height - excess:
+            _copy(proposal, point)
+            factors, spare, height, excess = spare, factors, new_height, new_excess
+            chain.accepted[SCALES] += 1
+
+        if target.stand_in.respondents:  # The stand-in is the likelihood.
+            _stir(point.deviates, 1.0, random)
+            unwhiten(factors, point.deviates, point.coefficients)
+        else:
+            _copy(point, proposal)
+            _stir(proposal.deviates[:rest], target.strides[REST] * shortening, random)
+            if -random.standard_exponential() < _place_coefficients(target, proposal, factors) - excess:
+                _copy(proposal, point)
+                chain.accepted[REST] += 1
+            excess = _move_areas(target, chain, factors, target.strides[AREAS] * shortening, random)
+
+        _assign(point.coefficients, coefficients[turn // thinning])
+        _assign(point.log_scales, log_scales[turn // thinning])
+
+
+@kernel
+def _move_areas(target: Target, chain: Chain, factors: Factors, stride: float, random: np.random.Generator) -> float:
+    """Given the rest, areas are independent, so each is accepted on its own however many there are."""
+    point, proposal, rest = chain.point, chain.proposal, len(factors.solved)
+    _copy(point, proposal)
+    _stir(proposal.deviates[rest:], stride, random)
+    _place_coefficients(target, proposal, factors)
+    total = 0.0
+    for area in range(len(point.excess)):
+        if -random.standard_exponential() < proposal.excess[area] - point.excess[area]:
+            point.excess[area] = proposal.excess[area]
+            point.deviates[rest + area] = proposal.deviates[rest + area]
+            point.coefficients[rest + area] = proposal.coefficients[rest + area]
+            chain.accepted[AREAS] += 1 / len(point.excess)
+        total += point.excess[area]
+    return total
+
+
+@kernel
+def _place_scales(target: Target, point: Point, factors: Factors) -> float:
+    correction = apply_maps(target.maps, point.scale_deviates, point.log_scales)
+    return correction + factorise(target.stand_in, point.log_scales, factors)
+
+
+@kernel
+def _place_coefficients(target: Target, point: Point, factors: Factors) -> float:
+    unwhiten(factors, point.deviates, point.coefficients)
+    stand_in, columns, values = target.stand_in, target.design.columns, target.design.values
+    if stand_in.respondents:
+        return 0.0
+    point.excess[:] = 0
+    total = 0.0
+    for cell in range(len(columns)):
+        score = 0.0
+        for effect in range(columns.shape[1]):
+            score += values[cell, effect] * point.coefficients[columns[cell, effect]]
+        softplus = max(score, 0) + math.log(1 + math.exp(-abs(score)))
+        excess = (target.cases[cell] - stand_in.slopes[cell] + stand_in.curvatures[cell] * score / 2) * score
+        excess -= target.respondents[cell] * softplus
+        point.excess[columns[cell, -1] - len(factors.solved)] += excess
+        total += excess
+    return total
+
+
+@kernel
+def _stir(deviates: Floats, stride: float, random: np.random.Generator) -> None:
+    kept = math.sqrt(1 - stride**2)
+    for index in range(len(deviates)):
+        deviates[index] = kept * deviates[index] + stride * random.standard_normal()
+
+
+@kernel
+def _copy(source: Point, destination: Point) -> None:
+    for field in range(len(source)):
+        _assign(source[field], destination[field])
+
+
+@step
+def _assign(source: Floats, destination: Floats) -> None:
+    for index in range(len(source)):
+        destination[index] = source[index]

@@ -1,0 +1,39 @@
+"""Weighted sums of predictions, without ever holding rows x draws."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.plugin import Floats, Integers
+from evenhand_plugins.numerics.kernels import kernel
+from evenhand_plugins.numerics.logistic import logistic
+from evenhand_plugins.numerics.multilevel.model import Design
+
+
+@kernel
+def add_totals(
+    design: Design,
+    weights: Floats,
+    edges: Integers,
+    coefficients: NDArray[np.float32],
+    is_logit: bool,
+    scores: NDArray[np.float32],
+    means: Floats,
+    variances: Floats,
+) -> None:
+    """`coefficients` is coefficients x draws, `scores` is room for one row, and the sums are groups x draws."""
+    for group in range(len(edges) - 1):
+        mean, variance = means[group], variances[group]
+        for row in range(edges[group], edges[group + 1]):
+            scores[:] = 0
+            for effect in range(design.columns.shape[1]):
+                value, drawn = np.float32(design.values[row, effect]), coefficients[design.columns[row, effect]]
+                for draw in range(len(scores)):
+                    scores[draw] += value * drawn[draw]
+            weight = weights[row]
+            if is_logit:
+                for draw in range(len(scores)):
+                    scores[draw] = logistic(scores[draw])
+                for draw in range(len(scores)):
+                    variance[draw] += weight * (scores[draw] * (np.float32(1) - scores[draw]))
+            for draw in range(len(scores)):
+                mean[draw] += weight * scores[draw]

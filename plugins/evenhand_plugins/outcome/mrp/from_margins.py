@@ -1,0 +1,63 @@
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from evenhand.plugin import Context, Estimator, Kind, Need, Posterior, Predictor, Question, UsageError, option
+from evenhand_plugins.outcome.mrp.specification import Multilevel
+
+if TYPE_CHECKING:
+    from evenhand_plugins.outcome.mrp.tables import TableDraws
+
+
+class MrpMargins(Estimator, Multilevel):
+    """MRP where only the population's margins are known.
+
+    Draw the table of cells from a model of the sample's counts, rake each draw to the margins, and pair it with a
+    draw of the outcome model. Chen (2024); Pitts, Yomogida, Aidala, Gelman and Chen.
+    """
+
+    name = "mrp-margins"
+    needs = Need.MARGINS
+
+    count_model: Literal["poisson", "negative-binomial", "bart"] = option("poisson", "The model of the cells' counts.")
+    pairs: bool = option(True, "Give the first two a partially pooled term for each pair of variables.")
+    tables: Literal["smooth", "predictive", "expected"] = option(
+        "smooth", "What is raked: counts with continuous noise, the slides' whole counts, or counts without noise."
+    )
+    count_warmup: int = option(250, "Steps of each of the count model's two chains before its draws.", ge=0)
+    count_draws: int = option(250, "Its first draws from each chain.", ge=2, le=2_000)
+
+    def estimate(self, question: Question, context: Context) -> Posterior:
+        from evenhand_plugins.outcome.mrp.fitting import fit_multilevel
+        from evenhand_plugins.outcome.mrp.tables import TableDraws, full_table
+
+        problem, outcome, memo = question.problem, question.outcome, question.problem.memo
+        if problem.population.kind == Kind.SURVEY:
+            raise UsageError("mrp-margins would ignore the reference survey's own error.", "Use -m mrp.")
+        table = full_table(problem, context)
+        if (id(self), outcome.name) not in memo:
+            memo[id(self), outcome.name] = fit_multilevel(self, problem, outcome, context)
+        if id(self) not in memo:
+            memo[id(self)] = TableDraws.start(table, self, context.afresh())
+        return _paired(memo[id(self), outcome.name], memo[id(self)], question)
+
+
+def _paired(predictor: Predictor, tables: "TableDraws", question: Question) -> Posterior:
+    """Equation 6 of the slides, within each domain. A table serves several draws of the outcome in a row."""
+    from scipy import sparse
+
+    cells, domains = tables.cells, question.domains
+    counts = tables.counts.reshape(-1, len(cells))
+    table_of_draw = np.arange(predictor.draws) * len(counts) // predictor.draws
+    membership = sparse.eye_array(len(domains), format="csr", dtype=np.float32)[domains.locate(cells)]
+    totals = np.zeros((predictor.parts, predictor.draws, len(domains)))
+    for stretch in predictor.stretches(len(cells)):
+        weighted = predictor.predict(cells.take(stretch)) * counts[table_of_draw, stretch]
+        totals += [part @ membership[stretch] for part in weighted]
+    with np.errstate(invalid="ignore"):
+        means = totals / (counts @ membership)[table_of_draw]
+    return Posterior(
+        means.transpose(0, 2, 1).reshape(predictor.parts, len(domains), predictor.chains, -1),
+        (lambda: _paired(predictor.longer(), tables.longer, question)) if predictor.can_run_longer else None,
+        predictor,
+    )

@@ -1,0 +1,108 @@
+"""Draws of a multilevel model's coefficients, as a predictor."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenhand.plugin import Floats, Integers, Parameter, Predictor, Rows, Totals
+from evenhand_plugins.numerics.kernels import in_threads
+from evenhand_plugins.numerics.multilevel.model import Design, Draws, Family, Sampler
+from evenhand_plugins.numerics.multilevel.totals import add_totals
+from evenhand_plugins.outcome.mrp.layout import Layout
+
+
+class Fitted(NamedTuple):
+    """A Gaussian model predicts (outcome - offset) / scale. `order` lists the outcome's levels as modelled."""
+
+    layout: Layout
+    family: Family
+    offset: float
+    scale: float
+    order: Sequence[int]
+    parts: int
+    noise_is_even: bool
+    threads: int | None
+
+
+class MultilevelPredictor(Predictor):
+    """`sampler` is None where the length is fixed. `thinning` is that of the draws."""
+
+    def __init__(self, fitted: Fitted, draws: Draws, sampler: Sampler | None, thinning: int = 1) -> None:
+        self.fitted, self._draws, self._sampler, self._thinning = fitted, draws, sampler, thinning
+        self.chains, self.parts = len(draws.scales), fitted.parts
+        self.draws = self.chains * draws.scales.shape[1]
+        # Chains x predictors x coefficients x draws, in the outcome's own units.
+        self.coefficients = np.multiply(draws.coefficients.transpose(0, 2, 3, 1), fitted.scale, order="C", dtype="f4")
+        self.coefficients[:, :, 0] += fitted.offset
+        if fitted.family == "gaussian":
+            self.noise, self.noise_is_even = np.square(draws.extras.ravel() * fitted.scale), fitted.noise_is_even
+
+    def design(self, rows: Rows) -> Design:
+        return self.fitted.layout.design(rows)
+
+    def predict(self, rows: Rows) -> Any:
+        from scipy.special import softmax
+
+        matrix = self.design(rows).matrix(self.coefficients.shape[2], np.float32)
+        scores = np.concatenate([[(matrix @ own).T for own in chain] for chain in self.coefficients], axis=1)
+        if self.fitted.family in ("gaussian", "binomial"):
+            return scores if self.fitted.family == "gaussian" else _expit(scores)
+        shares = np.zeros((self.parts, *scores.shape[1:]), np.float32)
+        if self.fitted.family == "multinomial":
+            shares[self.fitted.order] = softmax(np.insert(scores, 0, 0, axis=0), axis=0)
+        else:
+            cutpoints = self._draws.extras.reshape(self.draws, -1).T[..., None]
+            shares[self.fitted.order] = np.diff(_expit(cutpoints - scores), axis=0, prepend=0, append=1)
+        return shares
+
+    def totals(self, rows: Rows, edges: Integers) -> Totals:
+        if self.fitted.order:
+            return super().totals(rows, edges)
+        design, weights, each = self.design(rows), np.ascontiguousarray(rows.weights), self.draws // self.chains
+        sums = np.zeros((2, self.chains, len(edges) - 1, each))
+
+        def add_chain(chain: int) -> None:
+            own, scores = self.coefficients[chain, 0], np.empty(each, np.float32)
+            add_totals(design, weights, edges, own, self.noise is None, scores, sums[0, chain], sums[1, chain])
+
+        in_threads(add_chain, range(self.chains), self.fitted.threads)
+        means, variances = sums.transpose(0, 1, 3, 2).reshape(2, 1, self.draws, -1)
+        return Totals(means, variances if self.noise is None else self.noise_totals(rows, edges))
+
+    def parameters(self) -> dict[str, Parameter]:
+        layout, draws = self.fitted.layout, self._draws
+
+        def labelled(values: Any, labels: Sequence[str]) -> Parameter:
+            predictors = [f" (level {level + 1})" for level in self.fitted.order[1:]] if values.shape[2] > 1 else [""]
+            return Parameter(values.reshape(*values.shape[:2], -1), [a + b for b in predictors for a in labels])
+
+        found = {
+            str(block.effect) if start else "intercept": labelled(draws.coefficients[..., start:end], block.labels)
+            for block, start, end in zip(layout.blocks, layout.starts, layout.starts[1:], strict=False)
+        }
+        found["scale"] = labelled(draws.scales, [str(block.effect) for block in layout.varying])
+        extras = Parameter(draws.extras, [str(place + 1) for place in range(draws.extras.shape[2])])
+        found["noise" if self.noise is not None else "cutpoint"] = extras
+        return {name: parameter for name, parameter in found.items() if parameter.labels}
+
+    @property
+    def can_run_longer(self) -> bool:
+        return self._sampler is not None
+
+    def longer(self) -> "MultilevelPredictor":
+        return self._successor
+
+    @cached_property
+    def _successor(self) -> "MultilevelPredictor":
+        """As many draws, from chains twice as long."""
+        assert self._sampler is not None
+        more = self._sampler.draw(self.draws // self.chains // 2, 2 * self._thinning)
+        draws = Draws.join([self._draws.thinned(), more])
+        return MultilevelPredictor(self.fitted, draws, self._sampler, 2 * self._thinning)
+
+
+def _expit(scores: Floats) -> Floats:
+    """numpy's tanh is vectorised, and several times faster than scipy's expit."""
+    return np.asarray(np.tanh(scores / 2) / 2 + 0.5)

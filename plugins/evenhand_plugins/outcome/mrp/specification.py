@@ -1,0 +1,121 @@
+"""From a method's options and a problem to the effects of its model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from evenhand.plugin import (
+    Adjustment,
+    Category,
+    Context,
+    Dataset,
+    Join,
+    Problem,
+    Term,
+    UsageError,
+    join,
+    key_of,
+    listing,
+    matching_name,
+    option,
+)
+from evenhand_plugins.outcome.design import require_no_design
+from evenhand_plugins.outcome.mrp.formula import Effect, Formula, distinct, parse_formula
+
+
+class Multilevel(Adjustment):
+    """What both MRP methods let users set."""
+
+    model: str | None = option(
+        None, "In lme4's notation, as in 'y ~ sex + (1|state)'. Unset, a varying intercept for each term of --on."
+    )
+    areas: object = option(None, "A table with a row for each level of one variable, and predictors in its columns.")
+    family: Literal["auto", "multinomial", "ordered"] = option(
+        "auto", "For an outcome with levels. auto is a sequence of logistic models, which the fast sampler can fit."
+    )
+    order: str | tuple[str, ...] = option((), "An ordered outcome's levels, from the lowest, if they are text.")
+    sampler: Literal["auto", "fast", "nuts"] = option("auto", "auto is the fast one where it applies.")
+    chains: int = option(4, "The number of chains.", ge=1, le=64)
+    warmup: int | None = option(None, "Steps of each chain before its draws; 200 if unset, and 600 for NUTS.", ge=0)
+    draws: int | None = option(
+        None, "Draws from each chain. Unset, the chains run until they converge.", ge=1, le=100_000
+    )
+    intercept_sd: float = option(2.5, "Of the intercept's normal prior.", gt=0)
+    slope_sd: float = option(1.0, "Of each slope's normal prior.", gt=0)
+    scale_mean: float = option(0.5, "Of the exponential prior on each varying effect's standard deviation.", gt=0)
+    threads: int | None = option(
+        None, "The most threads to use; unset, one for each core. Results do not depend on it.", ge=1
+    )
+
+    def terms(self, given: Sequence[Term], context: Context) -> Sequence[Term]:
+        """The formula's variables join those of `--on`, except the columns that `areas` adds."""
+        effects = parse_formula(self.model).effects if self.model else []
+        named = [name for effect in effects for name in effect.names]
+        known = [name for term in given for name in term]
+        if table := self.area_table(context):
+            key = key_of(table, [*known, *(name for effect in effects for name in effect.group)])
+            named = [name for name in named if name == key or not matching_name(name, table.frame.columns)]
+        return [*given, *((name,) for name in named if not matching_name(name, known))]
+
+    def describe(self, problem: Problem, context: Context) -> str:
+        return (
+            f"{self.specify(problem, context)[0]}\n"
+            f"Priors: intercept normal(0, {self.intercept_sd:g}), slopes normal(0, {self.slope_sd:g}), "
+            f"scales exponential with mean {self.scale_mean:g}; predictors centred and quantities standardised."
+        )
+
+    def area_table(self, context: Context) -> Dataset | None:
+        return None if self.areas is None else context.read(self.areas, "table of areas")
+
+    def reserved_columns(self) -> Sequence[str]:
+        """Those of `areas` that are not predictors."""
+        return ()
+
+    def specify(self, problem: Problem, context: Context) -> tuple[Formula, Join | None]:
+        require_no_design(problem, self.name)
+        formula = parse_formula(self.model) if self.model else Formula(None, [Effect()])
+        areas = self._join(problem, formula, context)
+        variables = {**problem.variables, **(areas.variables if areas else {})}
+        effects = [effect.respelt(lambda name: matching_name(name, variables) or name) for effect in formula.effects]
+        # Only a slope in the user's own formula says that a number is a quantity.
+        slopes = {name for effect in effects for name in effect.term}
+        groups = {name for effect in effects for name in effect.group}
+        for name in groups.difference(problem.variables) if areas else ():
+            if not isinstance(variables[name], Category):
+                raise UsageError(
+                    f"{name} holds numbers, so it makes no groups.", "Give its levels names.", variable=name
+                )
+        needed = [(name,) for name in problem.names if name in groups or name not in slopes]
+        replace(problem, terms=tuple(needed)).require_categories(self.name)
+
+        def usual(term: Term) -> Effect:
+            variable = variables[term[0]]
+            is_varying = len(term) > 1 or (isinstance(variable, Category) and len(variable.levels) > 2)
+            return Effect(group=term) if is_varying else Effect(term)
+
+        if not self.model:
+            singles = [(name,) for name in (*problem.names, *(areas.variables if areas else ()))]
+            return Formula(None, distinct([*effects, *map(usual, [*singles, *problem.terms])])), areas
+        used = {*slopes, *groups, *([areas.key] if areas and areas.variables else [])}
+        added = [usual((name,)) for name in problem.names if name not in used]
+        if added:
+            context.note(f"Added {listing(added)} to the model, which left out variables of --on or --by.")
+        return Formula(formula.outcome, distinct([*effects, *added])), areas
+
+    def _join(self, problem: Problem, formula: Formula, context: Context) -> Join | None:
+        if (table := self.area_table(context)) is None:
+            return None
+        reserved = [table.find(name) for name in self.reserved_columns()]
+        columns = [column for column in table.frame.columns if not matching_name(column, problem.variables)]
+        if self.model:
+            named = {matching_name(name, columns) for effect in formula.effects for name in effect.names}
+            return join(problem, table, [column for column in columns if column in named])
+        areas = join(problem, table, [column for column in columns if column not in reserved])
+        # A column that only names the areas again says nothing more of them.
+        count = len(problem.population.cells([(areas.key,)])[0])
+        kept = {
+            name: variable
+            for name, variable in areas.variables.items()
+            if not isinstance(variable, Category) or len(variable.levels) < count
+        }
+        return Join(areas.key, kept, {name: areas.columns[name] for name in kept})

@@ -1,0 +1,143 @@
+"""Draws of the population's full table, from the sample's counts and the margins."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from evenhand.plugin import (
+    Cells,
+    Context,
+    DataError,
+    FitError,
+    Flags,
+    Floats,
+    Problem,
+    Rows,
+    Targets,
+    counted,
+    covered,
+    independent_rows,
+    listing,
+    require_support,
+    targets_for,
+)
+from evenhand_plugins.numerics.count_models import CountSampler
+from evenhand_plugins.numerics.distances import Raking
+from evenhand_plugins.numerics.replication import solve_replicates
+from evenhand_plugins.weighting.infeasibility import calibration_to, explain_failure
+
+if TYPE_CHECKING:
+    from evenhand_plugins.outcome.mrp.from_margins import MrpMargins
+
+MAX_TABLE_CELLS = 100_000
+_CHAINS = 2
+_LEAST_RESPONDENTS = 30  # A thinner cell of a margin gets the noise of this many: the model stands in for the rest.
+_STEADY_SHARE = 0.02  # Of each expected count, which takes no noise, so that no cell is ever empty.
+_REDRAWS = 50
+
+
+class FullTable(NamedTuple):
+    """`targets` are for the cells that no margin rules out, as if each were a respondent."""
+
+    respondents: Floats
+    possible: Flags
+    targets: Targets
+
+
+def full_table(problem: Problem, context: Context) -> FullTable:
+    problem.require_categories("mrp-margins")
+    margins = problem.population.cells(problem.terms)
+    variables = tuple(cells.variables[0] for cells in problem.population.cells([(name,) for name in problem.names]))
+    shape = [len(variable.levels) for variable in variables]
+    if (size := math.prod(shape)) > MAX_TABLE_CELLS:
+        raise DataError(
+            f"The table of {listing(problem.names)} has {size:,} cells; the limit is {MAX_TABLE_CELLS:,}.",
+            "Use fewer variables or merge levels, or use -m rake.",
+        )
+    require_support(problem, margins, unsampled=False, can_hold=False)
+    table = Cells(variables, np.arange(size), np.ones(size))
+    possible = np.all([cells.locate(table.rows) >= 0 for cells in margins], axis=0)
+    possible &= covered(problem, table.rows).weights > 0
+    rows = table.select(possible).scaled_to(problem.total).rows
+    as_sample = replace(problem, sample=rows, positions=np.arange(len(rows)), design=independent_rows(len(rows)))
+    respondents = np.bincount(table.keys_of(problem.sample), minlength=size).astype(np.float64)
+    targets = targets_for(as_sample, problem.terms, context.note)
+    return FullTable(respondents.reshape(shape), possible.reshape(shape), targets)
+
+
+@dataclass(frozen=True)
+class TableDraws:
+    """`counts` is chains x draws x `cells`, and every draw meets the margins."""
+
+    counts: Any
+    table: FullTable
+    options: "MrpMargins"
+    sampler: CountSampler
+    context: Context
+    thinning: int = 1
+
+    @classmethod
+    def start(cls, table: FullTable, options: "MrpMargins", context: Context) -> "TableDraws":
+        context.progress("compiling the model of the counts")
+        sampler = CountSampler(
+            options.count_model,
+            table.respondents,
+            table.possible,
+            pairs=options.pairs,
+            chains=_CHAINS,
+            warmup=options.count_warmup,
+            random=context.random,
+            report=lambda task, done, total: context.progress(f"{task} for the counts", done, total),
+        )
+        empty = cls(None, table, options, sampler, context)
+        return replace(empty, counts=empty._draw(options.count_draws))
+
+    @property
+    def cells(self) -> Rows:
+        return self.table.targets.problem.sample
+
+    @cached_property
+    def longer(self) -> "TableDraws":
+        """As many draws, from chains twice as long."""
+        slower = replace(self, thinning=2 * self.thinning)
+        return replace(slower, counts=np.hstack([self.counts[:, ::2], slower._draw(self.counts.shape[1] // 2)]))
+
+    def _draw(self, count: int) -> Any:
+        rates, targets, raking = self.sampler.draw(count, self.thinning), self.table.targets, Raking()
+        calibration = calibration_to(targets.problem.reweighted(rates.mean(axis=(0, 1), dtype=float)), targets.margins)
+        if (usual := calibration.optimum(raking)) is None:
+            raise explain_failure(targets, raking, self.context)
+        redrawn = 0
+        for chain in rates:
+            tables = np.array([self._with_noise(drawn) for drawn in chain])
+            starts = tables.copy()
+            for draw in np.flatnonzero(~solve_replicates(calibration, raking, usual, tables)):
+                self.context.progress("raking the tables", int(draw), count)
+                for _ in range(_REDRAWS):
+                    filled = all(np.bincount(margin.cell_of_row, starts[draw]).all() for margin in targets.margins)
+                    if filled and (raked := replace(calibration, base=starts[draw]).solve(raking)) is not None:
+                        break
+                    starts[draw], redrawn = self._with_noise(chain[draw]), redrawn + 1
+                else:
+                    raise FitError(
+                        f"With tables={self.options.tables}, the drawn tables are too sparse to rake to the margins.",
+                        "Use --set tables=smooth, or merge small levels.",
+                    )
+                tables[draw] = raked
+            chain[:] = tables
+        if redrawn:
+            self.context.note(f"Drew {counted(redrawn, 'table')} again, being too sparse to rake.")
+        return rates
+
+    def _with_noise(self, rates: Any) -> Floats:
+        """Gamma noise has the mean and variance of a Poisson count, and is never 0."""
+        rates, random = rates.astype(np.float64).clip(min=1e-12), self.context.random
+        if self.options.tables != "smooth":
+            return np.asarray(rates if self.options.tables == "expected" else random.poisson(rates) * 1.0)
+        cells = [margin.cell_of_row for margin in self.table.targets.margins]
+        thinnest = np.min([np.bincount(cell, rates)[cell] for cell in cells], axis=0)
+        boost = np.maximum(_LEAST_RESPONDENTS / thinnest, 1)
+        return np.asarray(_STEADY_SHARE * rates + (1 - _STEADY_SHARE) * random.standard_gamma(rates * boost) / boost)
