@@ -8,13 +8,14 @@ import numba
 import numpy as np
 
 from evenhand.plugin import Flags, Floats
-from evenhand_plugins.numerics.multilevel.model import Report
-from evenhand_plugins.numerics.pymc_chains import Chains, nuts_steps, quietly, scattered
+from evenhand_plugins.numerics.multilevel.model import Design, Report
+from evenhand_plugins.numerics.pymc_chains import Chains, centred, nuts_steps, quietly, scattered, times
 
 CountModel = Literal["poisson", "negative-binomial", "bart"]
 
 _PAIR_SCALE_MEAN = 0.5
 _TREES = 50
+_SHAPE_UNDER_TREES = 10.0  # Were the counts Poisson, large cells would hold the trees fast and the chains not mix.
 
 
 class CountSampler:
@@ -41,8 +42,8 @@ class CountSampler:
                 if kind == "bart":
                     log_rates = offset[possible] + _trees(counts, possible, offset)
                 else:
-                    log_rates = (offset + _effects(counts.shape, pairs)).ravel()[np.flatnonzero(possible)]
-                kept = [pm.math.exp(log_rates), *_likelihood(self._counts, log_rates, kind == "negative-binomial")]
+                    log_rates = offset[possible] + _effects(possible, pairs)
+                kept = [pm.math.exp(log_rates), *_likelihood(self._counts, log_rates, kind)]
             if kind == "bart":
                 steps, starts = _tree_steps(model, randoms), [model.initial_point() for _ in randoms]
             else:
@@ -64,30 +65,37 @@ def _independence(counts: Floats) -> Floats:
     return np.asarray(counts.sum() * functools.reduce(np.multiply.outer, [margin / margin.sum() for margin in margins]))
 
 
-def _effects(shape: tuple[int, ...], pairs: bool) -> Any:
+def _effects(possible: Flags, pairs: bool) -> Any:
     """Departures from independence. Each sums to zero along its own axes, so that none is confounded with another."""
     import pymc as pm
+    import pytensor.tensor as pt
 
-    def effect(axes: tuple[int, ...]) -> Any:
-        values = pm.ZeroSumNormal(f"effect {axes}", shape=[shape[axis] for axis in axes], n_zerosum_axes=len(axes))
-        return values.dimshuffle([axes.index(axis) if axis in axes else "x" for axis in range(len(shape))])
+    codes, varied = np.nonzero(possible), [axis for axis, size in enumerate(possible.shape) if size > 1]
+    crossed = list(itertools.combinations(varied, 2)) if pairs else []
+    columns, lines, effect_of = [np.zeros_like(codes[0])], [np.full((2, 1), -1)], [0]
+    for axes in [*((axis,) for axis in varied), *crossed]:
+        shape, start = [possible.shape[axis] for axis in axes], len(effect_of)
+        columns.append(start + np.ravel_multi_index([codes[axis] for axis in axes], shape))
+        # A coefficient's row and column in its effect's table, numbered apart from all others.
+        places = start + np.indices([*shape, 1][:2]).reshape(2, -1)
+        lines.append(places if len(axes) == 2 else np.array([np.full_like(places[1], -1), places[1]]))
+        effect_of += [crossed.index(axes) + 1 if len(axes) == 2 else 0] * places.shape[1]
+    scales = pm.Exponential("scales", 1 / _PAIR_SCALE_MEAN, shape=len(crossed)) if crossed else pt.zeros(0)
+    deviates = functools.reduce(centred, np.hstack(lines), pm.Normal("deviates", shape=(len(effect_of), 1)))
+    coefficients = pt.concatenate([[1.0], scales])[np.array(effect_of), None] * deviates
+    design = Design(np.column_stack(columns), np.ones((len(codes[0]), len(columns))))
+    return times(design.matrix(len(effect_of)), coefficients)[:, 0]
 
-    varied = [axis for axis, size in enumerate(shape) if size > 1]
-    total = pm.Normal("intercept") + sum(effect((axis,)) for axis in varied)
-    for pair in itertools.combinations(varied, 2) if pairs else ():
-        total += pm.Exponential(f"scale {pair}", 1 / _PAIR_SCALE_MEAN) * effect(pair)
-    return total
 
-
-def _likelihood(counts: Floats, log_rates: Any, overdispersed: bool) -> list[Any]:
+def _likelihood(counts: Floats, log_rates: Any, kind: CountModel) -> list[Any]:
     """Returns the negative binomial's shape, if there is one."""
     import pymc as pm
     import pytensor.tensor as pt
 
-    if not overdispersed:
+    if kind == "poisson":
         pm.Potential("likelihood", (counts * log_rates - pt.exp(log_rates)).sum())
         return []
-    shape = 1 / (pm.HalfNormal("dispersion") ** 2 + 1e-6)
+    shape = pt.as_tensor(_SHAPE_UNDER_TREES) if kind == "bart" else 1 / (pm.HalfNormal("dispersion") ** 2 + 1e-6)
     # The gamma functions are costly, and needed only for each distinct count.
     distinct, times = np.unique(counts, return_counts=True)
     height = (times * (pt.gammaln(distinct + shape) - pt.gammaln(shape) - distinct * pt.log(shape))).sum()
@@ -99,6 +107,7 @@ def _likelihood(counts: Floats, log_rates: Any, overdispersed: bool) -> list[Any
 
 def _trees(counts: Floats, possible: Flags, offset: Floats) -> Any:
     """Fitted on every cell, empty ones too: pymc-bart's predictions for new rows are unreliable on indicators."""
+    import pymc as pm
     import pymc_bart
 
     codes = np.nonzero(possible)
@@ -106,15 +115,21 @@ def _trees(counts: Floats, possible: Flags, offset: Floats) -> Any:
     # It takes the leaves' first mean and spread from this response.
     response = np.log((counts + 1) / (np.exp(offset) + 1))[possible]
     weights = np.repeat([1 / size for size in counts.shape], counts.shape)
-    return pymc_bart.BART("trees", indicators * 1.0, response - response.mean(), m=_TREES, split_prior=weights)
+    trees = pymc_bart.BART("trees", indicators * 1.0, response - response.mean(), m=_TREES, split_prior=weights)
+    # Its leaves have no prior, so a level without respondents would wander for ever. This is worth a few of them.
+    pm.Potential("anchor", -max(counts.shape) / len(response) * (trees**2).sum())
+    return trees
 
 
 def _tree_steps(model: Any, randoms: list[np.random.Generator]) -> list[Any]:
-    import pymc as pm
+    import pymc_bart
 
-    # Before version 0.13, pymc-bart draws from the global generators of numpy and numba.
+    if not hasattr(pymc_bart, "PGBART"):
+        from bartrs.pgbart import PGBART
+
+        return [PGBART(model.free_RVs, model=model, rng=random) for random in randoms]
+    # Before its sampler moved to bartrs, pymc-bart drew from the global generators of numpy and numba.
     seed = int(randoms[0].integers(2**31))
     np.random.seed(seed)
     numba.njit(lambda seed: np.random.seed(seed))(seed)
-    method = next(method for method in pm.step_methods.STEP_METHODS if method.__name__ == "PGBART")
-    return [method(model.free_RVs, model=model, rng=random) for random in randoms]
+    return [pymc_bart.PGBART(model.free_RVs, model=model) for _ in randoms]

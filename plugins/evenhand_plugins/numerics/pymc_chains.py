@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.plugin import Floats
+from evenhand.plugin import Floats, Integers
 from evenhand_plugins.numerics.multilevel.model import Report
-
-_TARGET_ACCEPTANCE = 0.9
 
 
 @contextlib.contextmanager
@@ -20,13 +18,36 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def nuts_steps(model: Any, randoms: Sequence[np.random.Generator]) -> list[Any]:
+def times(matrix: Any, values: Any) -> Any:
+    """A sparse matrix times a tensor of two axes.
+
+    Models are written in a few such products. With a variable for each effect, compiling took minutes.
+    """
+    from pytensor import sparse as tensors
+    from scipy import sparse
+
+    return tensors.structured_dot(tensors.as_sparse_variable(sparse.csr_matrix(matrix)), values)
+
+
+def centred(values: Any, groups: Integers) -> Any:
+    """Each row less the mean of its group; -1 is no group. Independent normal rows become zero-sum normal."""
+    from scipy import sparse
+
+    rows = np.flatnonzero(groups >= 0)
+    if not len(rows):
+        return values
+    roots = np.bincount(groups[rows])[groups[rows]] ** -0.5
+    members = sparse.csr_array((roots, (groups[rows], rows)), shape=(groups.max() + 1, len(groups)))
+    return values - times(members.T, times(members, values))
+
+
+def nuts_steps(model: Any, randoms: Sequence[np.random.Generator], acceptance: float = 0.8) -> list[Any]:
     """One for each chain, with the gradient compiled once."""
     import pymc as pm
 
     start, gradient = model.initial_point(), model.logp_dlogp_function(ravel_inputs=True)
     gradient.trust_input = True
-    shared = {"model": model, "initial_point": start, "logp_dlogp_func": gradient, "target_accept": _TARGET_ACCEPTANCE}
+    shared = {"model": model, "initial_point": start, "logp_dlogp_func": gradient, "target_accept": acceptance}
     return [pm.NUTS(model.value_vars, rng=random, **shared) for random in randoms]
 
 
@@ -46,7 +67,7 @@ class Chains:
     ) -> None:
         self._steps, self._points, self._report = steps, points, report
         self._read: Callable[[Any], list[Floats]] = model.compile_fn(
-            model.replace_rvs_by_values(kept), inputs=model.value_vars, on_unused_input="ignore"
+            model.replace_rvs_by_values(kept), inputs=model.value_vars, on_unused_input="ignore", mode="FAST_COMPILE"
         )
         self.taken = self.divergent = 0
         for done in range(warmup):

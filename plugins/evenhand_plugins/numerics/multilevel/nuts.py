@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.plugin import FitError
 from evenhand_plugins.numerics.multilevel.model import Draws, Model, Report
-from evenhand_plugins.numerics.pymc_chains import Chains, nuts_steps, quietly, scattered
+from evenhand_plugins.numerics.pymc_chains import Chains, centred, nuts_steps, quietly, scattered, times
 
 _MOST_DIVERGENT = 0.03
 
@@ -20,8 +20,8 @@ class NutsSampler:
                 coefficients, scales = _priors(model)
                 extras = _likelihood(model, coefficients)
             randoms = random.spawn(chains)
-            steps, starts = nuts_steps(built, randoms), scattered(built, randoms)
-            self._chains = Chains(built, [coefficients, scales, extras], steps, starts, warmup, report)
+            steps, starts = nuts_steps(built, randoms, acceptance=0.9), scattered(built, randoms)
+            self._chains = Chains(built, [coefficients.T, scales.T, extras], steps, starts, warmup, report)
 
     def draw(self, count: int, thinning: int) -> Draws:
         coefficients, scales, extras = self._chains.draw(count, thinning)
@@ -34,28 +34,26 @@ class NutsSampler:
 
 
 def _priors(model: Model) -> tuple[Any, Any]:
-    """The coefficients and the scales, each with a row for each linear predictor.
+    """The coefficients and the scales, each with a column for each linear predictor.
 
     Varying intercepts sum to zero. Their mean moves into the intercept's prior, so the model is the same.
     """
     import pymc as pm
     import pytensor.tensor as pt
 
-    priors, rows = model.priors, model.totals.shape[1] - 1 if model.family == "multinomial" else 1
-    slopes, scales = pt.zeros((rows, 0)), pt.zeros((rows, 0))
-    if len(model.centres) > 1:
-        slopes = pm.Normal("slopes", 0, priors.slope_sd, shape=(rows, len(model.centres) - 1))
+    priors, predictors = model.priors, model.totals.shape[1] - 1 if model.family == "multinomial" else 1
+    fixed, sizes, are_intercepts = len(model.centres), np.array(model.sizes, int), np.array(model.are_intercepts, bool)
+    scales = pt.zeros((0, predictors))
     if model.sizes:
-        scales = pm.Exponential("scales", 1 / priors.scale_mean, shape=(rows, len(model.sizes)))
-    varying = [
-        scales[:, [effect]] * (pm.ZeroSumNormal if is_intercept else pm.Normal)(f"effect {effect}", shape=(rows, size))
-        for effect, (size, is_intercept) in enumerate(zip(model.sizes, model.are_intercepts, strict=True))
-    ]
-    intercept = -(slopes * model.centres[1:]).sum(axis=1)
-    if model.family != "ordered":  # There the cutpoints take its place.
-        moved = (scales**2 * (np.array(model.are_intercepts) / np.array(model.sizes))).sum(axis=1)
-        intercept += pm.Normal("intercept", 0, pt.sqrt(priors.intercept_sd**2 + moved), shape=rows)
-    return pt.concatenate([intercept[:, None], slopes, *varying], axis=1), scales
+        scales = pm.Exponential("scales", 1 / priors.scale_mean, shape=(len(sizes), predictors))
+    moved = (scales**2 * (are_intercepts / sizes)[:, None]).sum(axis=0, keepdims=True)
+    # An ordered model's cutpoints take the intercept's place.
+    intercept_sd = pt.sqrt(priors.intercept_sd**2 + moved) * float(model.family != "ordered")
+    sds = pt.concatenate([intercept_sd, pt.full((1, predictors), priors.slope_sd), scales])
+    effect_of = np.repeat(np.arange(len(sizes) + 2), [1, fixed - 1, *sizes])
+    deviates = pm.Normal("deviates", shape=(model.width, predictors))
+    drawn = sds[effect_of] * centred(deviates, np.where(np.append([0, 0], are_intercepts)[effect_of], effect_of, -1))
+    return pt.inc_subtensor(drawn[0], -(drawn[1:fixed] * model.centres[1:, None]).sum(axis=0)), scales
 
 
 def _likelihood(model: Model, coefficients: Any) -> Any:
@@ -63,13 +61,9 @@ def _likelihood(model: Model, coefficients: Any) -> Any:
     import pymc as pm
     import pytensor.tensor as pt
 
-    columns, respondents, totals = model.design.columns.astype(np.intp), model.respondents, model.totals
-    predictors = totals.shape[1] - 1 if model.family == "multinomial" else 1
-    scores = [
-        (coefficients[row][columns.ravel()].reshape(columns.shape) * model.design.values).sum(axis=1)
-        for row in range(predictors)
-    ]
-    score, extras = scores[0], pt.zeros(0)
+    respondents, totals = model.respondents, model.totals
+    scores = times(model.design.matrix(model.width), coefficients)
+    score, extras = scores[:, 0], pt.zeros(0)
     match model.family:
         case "gaussian":
             extras = pm.Exponential("noise", 1, shape=1)
@@ -78,7 +72,7 @@ def _likelihood(model: Model, coefficients: Any) -> Any:
         case "binomial":
             height = totals * score - respondents * pt.softplus(score)
         case "multinomial":
-            height = totals.T * pt.special.log_softmax(pt.stack([pt.zeros_like(score), *scores]), axis=0)
+            height = totals * pt.special.log_softmax(pt.concatenate([0 * scores[:, :1], scores], axis=1), axis=1)
         case "ordered":
             cuts, rising = totals.shape[1] - 1, pm.distributions.transforms.ordered
             start = np.linspace(-1, 1, cuts)

@@ -10,7 +10,7 @@ from evenhand_plugins.numerics.multilevel.stand_in import Factors, StandIn, fact
 
 _REACH, _SPACING = 4.0, 0.25  # Of the knots, in deviates.
 _KNOT_SHARES = np.array([math.erfc(-knot / 2**0.5) / 2 for knot in np.arange(-_REACH, _REACH + _SPACING, _SPACING)])
-_FIRST_GRID = np.log(np.square(np.linspace(0.003, 2, 17) ** 1.5))
+_FIRST_GRID = 3 * np.log(np.linspace(0.05, 2, 17))
 _NEGLIGIBLE = 12.0  # A drop in log density.
 _TEMPERING = 0.85  # A proposal wider than its target never sticks.
 
@@ -23,7 +23,7 @@ def fit_maps(stand_in: StandIn, centres: Floats, factors: Factors) -> Floats:
         for _ in range(10):
             _profile(stand_in, centres.copy(), scale, grid, factors, heights)
             np.nan_to_num(heights, copy=False, nan=-1e300)
-            held = np.flatnonzero(heights > heights.max() - _NEGLIGIBLE)
+            held = np.flatnonzero(heights >= heights.max() - _NEGLIGIBLE)
             if len(held) > len(grid) / 3:
                 break
             grid = np.linspace(grid[max(held[0] - 1, 0)], grid[min(held[-1] + 1, len(grid) - 1)], len(grid))

@@ -24,8 +24,8 @@ class MrpMargins(Estimator, Multilevel):
     tables: Literal["smooth", "predictive", "expected"] = option(
         "smooth", "What is raked: counts with continuous noise, the slides' whole counts, or counts without noise."
     )
-    count_warmup: int = option(250, "Steps of each of the count model's two chains before its draws.", ge=0)
-    count_draws: int = option(250, "Its first draws from each chain.", ge=2, le=2_000)
+    count_warmup: int = option(150, "Steps of each of the count model's two chains before its draws.", ge=0)
+    count_draws: int = option(100, "Its first draws from each chain.", ge=1)
 
     def estimate(self, question: Question, context: Context) -> Posterior:
         from evenhand_plugins.outcome.mrp.fitting import fit_multilevel

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 MAX_TABLE_CELLS = 100_000
 _CHAINS = 2
+_TABLES_PER_CHAIN = 250
 _LEAST_RESPONDENTS = 30  # A thinner cell of a margin gets the noise of this many: the model stands in for the rest.
 _STEADY_SHARE = 0.02  # Of each expected count, which takes no noise, so that no cell is ever empty.
 _REDRAWS = 50
@@ -77,7 +78,7 @@ class TableDraws:
     options: "MrpMargins"
     sampler: CountSampler
     context: Context
-    thinning: int = 1
+    steps: int  # That each chain of the count model has made since its warm-up.
 
     @classmethod
     def start(cls, table: FullTable, options: "MrpMargins", context: Context) -> "TableDraws":
@@ -92,8 +93,8 @@ class TableDraws:
             random=context.random,
             report=lambda task, done, total: context.progress(f"{task} for the counts", done, total),
         )
-        empty = cls(None, table, options, sampler, context)
-        return replace(empty, counts=empty._draw(options.count_draws))
+        empty = cls(None, table, options, sampler, context, options.count_draws)
+        return replace(empty, counts=empty._draw(_TABLES_PER_CHAIN))
 
     @property
     def cells(self) -> Rows:
@@ -102,11 +103,14 @@ class TableDraws:
     @cached_property
     def longer(self) -> "TableDraws":
         """As many draws, from chains twice as long."""
-        slower = replace(self, thinning=2 * self.thinning)
-        return replace(slower, counts=np.hstack([self.counts[:, ::2], slower._draw(self.counts.shape[1] // 2)]))
+        counts = np.hstack([self.counts[:, ::2], self._draw(_TABLES_PER_CHAIN // 2)])
+        return replace(self, counts=counts, steps=2 * self.steps)
 
     def _draw(self, count: int) -> Any:
-        rates, targets, raking = self.sampler.draw(count, self.thinning), self.table.targets, Raking()
+        """Run the chains for `steps` more, and spread `count` tables over them."""
+        thinning, targets, raking = max(self.steps // count, 1), self.table.targets, Raking()
+        rates = self.sampler.draw(self.steps // thinning, thinning)
+        rates = rates[:, np.arange(count) * rates.shape[1] // count]
         calibration = calibration_to(targets.problem.reweighted(rates.mean(axis=(0, 1), dtype=float)), targets.margins)
         if (usual := calibration.optimum(raking)) is None:
             raise explain_failure(targets, raking, self.context)
