@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from evenhand.plugin import DataError, Source, Table, TextFormat, UsageError, listing, suggest
+from evenhand.plugin import DataError, Dataset, Source, Table, UsageError, listing, suggest
 from evenhand_connectors.embedded import DuckDBExecutor, configuration
 
 
@@ -33,7 +31,7 @@ class DuckDBConnector:
             return _sql_table(Source(location, view, where=source.where), executor, name)
         return None
 
-    def write(self, frame: pl.DataFrame, destination: Source, text_format: TextFormat | None) -> bool:
+    def write(self, rows: Dataset, destination: Source, key: str | None) -> bool:
         return False
 
 

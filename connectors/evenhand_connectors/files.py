@@ -1,15 +1,13 @@
-"""Files: which reader a path gets, and writing that leaves a whole file or none."""
+"""Files: which reader a path gets."""
 
 import glob
-import shutil
-import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
-import polars as pl
-
-from evenhand.plugin import DataError, Source, Table, TextFormat, UsageError, suggest
+from evenhand.plugin import DataError, Dataset, Source, Table, UsageError, suggest
+from evenhand_connectors import labelled, spreadsheets
 from evenhand_connectors.embedded import DuckDBExecutor, Embedded
+from evenhand_connectors.frames import FrameTable
+from evenhand_connectors.writers import write_file
 
 
 class FileConnector:
@@ -22,10 +20,13 @@ class FileConnector:
             return None
         try:
             parquet = _parquet_pattern(path)
-            if source.table or source.query:
+            is_workbook = path.suffix.lower() in spreadsheets.SUFFIXES
+            if source.query or (source.table and not is_workbook):
                 raise UsageError(f"Only a database has tables and queries, and {path} is none.")
             if parquet:
                 return self._open_parquet(str(path), parquet, source.where)
+            if is_workbook or path.suffix.lower() in labelled.READERS:
+                return self._open_in_memory(path, source)
             from evenhand_connectors.delimited import open_delimited
 
             return open_delimited(path, source.where, self._embedded)
@@ -35,22 +36,23 @@ class FileConnector:
         except (OSError, UnicodeError) as error:
             raise DataError(f"Cannot read {path}: {error}.") from None
 
-    def write(self, frame: pl.DataFrame, destination: Source, text_format: TextFormat | None) -> bool:
+    def write(self, rows: Dataset, destination: Source, key: str | None) -> bool:
         path = destination.path
-        if path is None or (writer := _WRITERS.get(path.suffix.lower())) is None:
-            return False
-        # A link is written through, not replaced.
-        target = path.resolve()
-        try:
-            with tempfile.TemporaryDirectory(prefix=".evenhand-", dir=target.parent) as folder:
-                draft = Path(folder, target.name)
-                writer(frame, draft, text_format or TextFormat())
-                if target.exists():
-                    shutil.copymode(target, draft)
-                draft.replace(target)
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise DataError(f"Cannot write {path}: {getattr(error, 'strerror', None) or error}.") from None
-        return True
+        return (
+            path is not None
+            and destination.table is None
+            and "://" not in str(destination.location)
+            and write_file(rows, path)
+        )
+
+    def _open_in_memory(self, path: Path, source: Source) -> Table:
+        if path.suffix.lower() in spreadsheets.SUFFIXES:
+            frame, text_format = spreadsheets.read_sheet(path, source)
+            table = FrameTable(str(path), frame, self._embedded, text_format)
+        else:
+            frame, labels = labelled.read_labelled(path)
+            table = FrameTable(str(path), frame, self._embedded, labels=labels)
+        return table.in_sql(source.where) if source.where else table
 
     def _open_parquet(self, name: str, pattern: str, where: str | None) -> Table:
         from sqlglot import exp
@@ -72,16 +74,3 @@ def _parquet_pattern(path: Path) -> str | None:
         raise DataError(f"{path} is a pipe or a device, and must be read more than once.", "Save it to a file.")
     with path.open("rb") as file:
         return glob.escape(str(path)) if file.read(4) == b"PAR1" else None
-
-
-def _write_csv(frame: pl.DataFrame, path: Path, text_format: TextFormat) -> None:
-    separator = ";" if text_format.separator == ";" else ","
-    frame.write_csv(path, separator=separator, decimal_comma=text_format.decimal == ",")
-
-
-_WRITERS: dict[str, Callable[[pl.DataFrame, Path, TextFormat], None]] = {
-    ".csv": _write_csv,
-    ".tsv": lambda frame, path, style: frame.write_csv(path, separator="\t", decimal_comma=style.decimal == ","),
-    ".json": lambda frame, path, _: frame.write_json(path),
-    ".parquet": lambda frame, path, _: frame.write_parquet(path),
-}

@@ -7,7 +7,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.plugin import DataError, Key, Measure, Number, Source, Table, TextFormat, UsageError, factorize_all
+from evenhand.plugin import (
+    DataError,
+    Dataset,
+    Key,
+    Labels,
+    Measure,
+    Number,
+    Source,
+    Table,
+    TextFormat,
+    UsageError,
+    factorize_all,
+)
 from evenhand_connectors.embedded import DuckDBExecutor, Embedded
 
 _SMALL_FRAME = 500_000
@@ -30,7 +42,7 @@ class FrameConnector:
         table = FrameTable(name, frame, self._embedded)
         return table.in_sql(source.where) if source.where else table
 
-    def write(self, frame: pl.DataFrame, destination: Source, text_format: TextFormat | None) -> bool:
+    def write(self, rows: Dataset, destination: Source, key: str | None) -> bool:
         return False
 
 
@@ -38,8 +50,14 @@ class FrameTable:
     """Rows come straight from the frame, so a sample never starts DuckDB. Nearly all counting is SQL."""
 
     def __init__(
-        self, name: str, frame: pl.DataFrame, embedded: Embedded, text_format: TextFormat | None = None
+        self,
+        name: str,
+        frame: pl.DataFrame,
+        embedded: Embedded,
+        text_format: TextFormat | None = None,
+        labels: Mapping[str, Labels] | None = None,
     ) -> None:
+        self.labels = labels or {}
         self.name = name
         self.text_format = text_format
         self._frame = frame
@@ -77,7 +95,7 @@ class FrameTable:
         from evenhand_connectors.sql_table import SqlTable
 
         executor = DuckDBExecutor(self.name, lambda sql: self._embedded.run(sql, frame=self._frame))
-        return SqlTable(self.name, executor, exp.table_("frame"), where, self.text_format)
+        return SqlTable(self.name, executor, exp.table_("frame"), where, self.text_format, self.labels)
 
 
 def _pick(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:

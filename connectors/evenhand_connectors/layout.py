@@ -12,7 +12,7 @@ import polars as pl
 from evenhand.plugin import DataError, TextFormat, evident_mark
 
 _SEPARATORS = (",", ";", "\t", "|")
-_PROBE_ROWS = 300
+PROBE_ROWS = 300
 
 
 class Layout(NamedTuple):
@@ -64,7 +64,7 @@ def column_names(header: Sequence[str], body: Sequence[Sequence[str]], name: str
 
 
 def _rows(text: str, separator: str) -> list[list[str]]:
-    return list(itertools.islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator), _PROBE_ROWS))
+    return list(itertools.islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator), PROBE_ROWS))
 
 
 def _filled(row: Sequence[str]) -> int:

@@ -1,13 +1,13 @@
 """A table behind any SQL engine. An engine supplies only an executor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Protocol
 
 import polars as pl
 from sqlglot import exp
 
-from evenhand.plugin import Key, Measure, Number, TextFormat
+from evenhand.plugin import Key, Labels, Measure, Number, TextFormat
 from evenhand_connectors import queries
 
 
@@ -30,7 +30,9 @@ class SqlTable:
         base: exp.Expr,
         where: str | None = None,
         text_format: TextFormat | None = None,
+        labels: Mapping[str, Labels] | None = None,
     ) -> None:
+        self.labels = labels or {}
         self.name = name
         self.text_format = text_format
         self._executor = executor

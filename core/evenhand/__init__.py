@@ -10,7 +10,7 @@ from evenhand.data.sources import Population, Sample
 from evenhand.engine import Engine
 from evenhand.errors import CancelledError, DataError, EvenhandError, FitError, PluginError, UsageError
 from evenhand.fit import Fit
-from evenhand.functions import adjust, count
+from evenhand.functions import adjust, check, count
 
 __all__ = [
     "CancelledError",
@@ -26,5 +26,6 @@ __all__ = [
     "Sample",
     "UsageError",
     "adjust",
+    "check",
     "count",
 ]

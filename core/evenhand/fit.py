@@ -1,9 +1,8 @@
 """A finished adjustment: what every method's result has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import polars as pl
@@ -11,26 +10,17 @@ import polars as pl
 from evenhand.arrays import Floats
 from evenhand.context import Context
 from evenhand.contracts import Adjustment, Diagnosis, Diagnostic, Evidence, Weighter
-from evenhand.data.alignment import Aligner
+from evenhand.crosstab import Crosstab, crosstab
+from evenhand.data.dataset import Dataset
 from evenhand.data.outcomes import Outcome, read_outcome
-from evenhand.data.problem import Problem
 from evenhand.data.tables import Source
-from evenhand.data.variables import Term, Variable, split_names
+from evenhand.data.variables import Names, On, Variable, parse_terms, split_names
 from evenhand.errors import DataError, UsageError, collect, listing
+from evenhand.inference.differences import Estimates
 from evenhand.inference.regression import Family
 from evenhand.inference.statistics import Request
 from evenhand.settings import Settings
-
-
-@dataclass(frozen=True)
-class Study:
-    """Everything that a method is run on. `inputs` are the files that were read."""
-
-    problem: Problem
-    aligner: Aligner
-    context: Context
-    inputs: Sequence[Path]
-    pose: Callable[[Sequence[Term]], Problem]  # The same problem on other terms.
+from evenhand.study import Study
 
 
 class Replicates(NamedTuple):
@@ -51,6 +41,8 @@ class Fit(ABC):
         self.method = method
         self.study = study
         self.problem = study.problem
+        self.groups: Mapping[str, Fit] = {}  # With `within`, each group's own fit.
+        study.context.progress("fitting")
         self._description = method.describe(study.problem, study.context)
 
     def __repr__(self) -> str:
@@ -58,7 +50,9 @@ class Fit(ABC):
         against = f" to {population.name} ({population.kind})" if population else ""
         on = f"\non {', '.join(map(str, self.variables.values()))}" if self.variables else ""
         head = f"{self.method.name}: {len(self.problem.sample):,} rows of {self.study.aligner.sample.name}{against}{on}"
-        return "\n".join(filter(None, [head, self._description]))
+        return "\n".join(
+            filter(None, [head, self._description, *(f"In {n}, {fit!r}" for n, fit in self.groups.items())])
+        )
 
     @property
     def variables(self) -> Mapping[str, Variable]:
@@ -68,7 +62,10 @@ class Fit(ABC):
     @property
     def notes(self) -> list[str]:
         """What was dropped, held or reconciled on the way."""
-        return list(self.study.context.notes)
+        return [
+            *self.study.context.notes,
+            *(f"In {name}: {note}" for name, fit in self.groups.items() for note in fit.notes),
+        ]
 
     @property
     def weights(self) -> Floats:
@@ -94,14 +91,22 @@ class Fit(ABC):
         `stat` is `mean`, `total`, `quantile:0.5` or `ratio:DENOMINATOR`. `confidence` and `blanks` default to
         those of `adjust`.
         """
-        settings = self._settings(confidence=confidence, blanks=blanks)
-        request = Request.parse(stat)
-        if request.kind == "total":
-            self._require_scale("Totals")
-        read = collect(lambda name: read_outcome(self.study.aligner, name), self._names(outcomes))
-        if not read:
-            raise UsageError("No outcome was named.")
-        return pl.concat(self._estimate(read, self._names(by), request, settings))
+        found = self._estimates(outcomes, self._names(by), stat, self._settings(confidence=confidence, blanks=blanks))
+        return pl.concat(estimates.table for estimates in found)
+
+    def differences(self, outcomes: str | Iterable[str], by: str | Iterable[str], stat: str = "mean") -> pl.DataFrame:
+        """For each outcome and level, one row for each pair of groups: the first less the second."""
+        settings = self.problem.settings
+        found = self._estimates(outcomes, self._names(by), stat, settings)
+        if any(estimates.covariances is None for estimates in found):
+            self._refuse(f"differences of a {stat}")
+        return pl.concat(estimates.differences(settings.confidence) for estimates in found)
+
+    def crosstab(self, outcomes: str | Iterable[str], by: On = None) -> Crosstab:
+        """Each outcome overall, and by each of the terms `by` in turn; `a:b` crosses two."""
+        banner = [(), *parse_terms(() if by is None else by)]
+        outcomes, settings = self._names(outcomes), self.problem.settings
+        return crosstab([self._estimates(outcomes, term, "mean", settings) for term in banner], self.study)
 
     def regress(self, formula: str, family: Family = "gaussian", *, confidence: float | None = None) -> pl.DataFrame:
         """Weighted linear or logistic regression, one row per coefficient, beside the unweighted fit."""
@@ -112,11 +117,11 @@ class Fit(ABC):
         self._refuse("weights")
 
     def save(self, table: pl.DataFrame, destination: object, *, like_sample: bool = False) -> None:
-        """Write a result, whole or not at all. `like_sample` keeps the sample's separator and decimal mark."""
-        text_format = self.study.aligner.sample.text_format if like_sample else None
-        context = self.study.context
-        inputs = [*self.study.inputs, *(source.path for source, _ in context.tables.values() if source.path)]
-        context.registry.write(table, Source(destination), inputs, text_format)
+        """Write a result, whole or not at all. `like_sample` keeps the sample's labels and way of writing."""
+        rows = (
+            replace(self.study.aligner.sample, frame=table, by_code=()) if like_sample else Dataset(table, "the result")
+        )
+        self.study.context.registry.write(rows, Source(destination), self.study.sources)
 
     def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
         """Posterior draws of the means, as chains x draws x rows of the estimate table."""
@@ -128,14 +133,34 @@ class Fit(ABC):
 
     def diagnostics(self) -> dict[str, Diagnosis]:
         """The result of every installed diagnostic that applies, by name."""
-        context, evidence = self.study.context, self._evidence()
-        results = {check.name: check().examine(evidence, context) for check in context.registry.methods(Diagnostic)}
-        return {name: result for name, result in results.items() if result is not None}
+        if not self.groups:
+            return diagnose(self._evidence(), self.study.context)
+        merged: dict[str, Diagnosis] = {}
+        for group, fit in self.groups.items():
+            for name, own in fit.diagnostics().items():
+                before = merged.get(name, Diagnosis(pl.DataFrame()))
+                merged[name] = Diagnosis(
+                    pl.concat(
+                        [before.table, own.table.select(pl.lit(group).alias("within"), "*")], how="diagonal_relaxed"
+                    ),
+                    "\n".join(filter(None, [before.summary, own.summary and f"In {group}: {own.summary}"])) or None,
+                    [*before.warnings, *(f"In {group}: {warning}" for warning in own.warnings)],
+                )
+        return merged
+
+    def _estimates(self, outcomes: Names, by: Sequence[str], stat: str, settings: Settings) -> list[Estimates]:
+        request = Request.parse(stat)
+        if request.kind == "total":
+            self._require_scale("Totals")
+        read = collect(lambda name: read_outcome(self.study.aligner, name), self._names(outcomes))
+        if not read:
+            raise UsageError("No outcome was named.")
+        return self._estimate(read, by, request, settings)
 
     @abstractmethod
     def _estimate(
         self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
-    ) -> list[pl.DataFrame]: ...
+    ) -> list[Estimates]: ...
 
     @abstractmethod
     def _evidence(self) -> Evidence: ...
@@ -165,3 +190,8 @@ class Fit(ABC):
                 f"{problem.total:,.0f}.",
                 "Use a method that adjusts them, such as rake.",
             )
+
+
+def diagnose(evidence: Evidence, context: Context) -> dict[str, Diagnosis]:
+    results = {check.name: check().examine(evidence, context) for check in context.registry.methods(Diagnostic)}
+    return {name: result for name, result in results.items() if result is not None}

@@ -28,4 +28,5 @@ def _on_default_engine(method: Callable[Concatenate[Engine, P], R]) -> Callable[
 
 
 adjust = _on_default_engine(Engine.adjust)
+check = _on_default_engine(Engine.check)
 count = _on_default_engine(Engine.count)

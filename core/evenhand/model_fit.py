@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from evenhand.arrays import Flags, Floats
 from evenhand.contracts import Adjustment, Estimator, Evidence, OutcomeModel
@@ -16,9 +15,10 @@ from evenhand.data.problem import Problem
 from evenhand.data.support import describe_unsampled, require_support, unsampled_cells
 from evenhand.data.variables import Term
 from evenhand.errors import DataError, PluginError, UsageError, counted, explained, listing
-from evenhand.fit import Fit, Study
+from evenhand.fit import Fit
 from evenhand.inference.answers import Answer, Posterior, Question, Run
 from evenhand.inference.averaging import population_posterior
+from evenhand.inference.differences import Estimates
 from evenhand.inference.domains import Domains, label_cells
 from evenhand.inference.imputation import imputed_means
 from evenhand.inference.intervals import critical_values
@@ -28,6 +28,7 @@ from evenhand.inference.statistics import DomainRatios, Request
 from evenhand.inference.table import Bases, Summary, estimate_table
 from evenhand.reference import survey_reference
 from evenhand.settings import Settings
+from evenhand.study import Study
 
 MAX_ESTIMATES = 20_000  # For one outcome, each with thousands of draws.
 
@@ -39,9 +40,13 @@ class ModelFit(Fit):
         self._predictors: dict[tuple[str, Term], Predictor] = {}
         self._runs: dict[tuple[str, Term], Run] = {}
 
-    def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
+    def run(self, outcome: str, by: str | Sequence[str] | None = None) -> Run:
+        """The question and the model's answer behind these estimates."""
         self.estimate(outcome, by)
-        answer = self._runs[outcome, tuple(self._names(by))].answer
+        return self._runs[outcome, tuple(self._names(by))]
+
+    def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
+        answer = self.run(outcome, by).answer
         if not isinstance(answer, Posterior):
             return super().draws(outcome, by)
         return answer.draws.reshape(-1, *answer.draws.shape[2:]).transpose(1, 2, 0).copy()
@@ -51,7 +56,7 @@ class ModelFit(Fit):
 
         keys = self.estimate(outcome, by).select("level", *self._names(by)).iter_rows()
         labels = [":".join(str(part) for part in key if part is not None) or outcome for key in keys]
-        predictor = self._runs[outcome, tuple(self._names(by))].answer.predictor
+        predictor = self.run(outcome, by).answer.predictor
         drawn = {
             "estimate": Parameter(self.draws(outcome, by), labels),
             **(predictor.parameters() if predictor else {}),
@@ -67,7 +72,7 @@ class ModelFit(Fit):
 
     def _estimate(
         self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
-    ) -> list[pl.DataFrame]:
+    ) -> list[Estimates]:
         if request.kind not in ("mean", "total"):
             self._refuse(f"a {request.kind}")
         problem = self._problem_for(by)
@@ -87,7 +92,11 @@ class ModelFit(Fit):
                 summaries = [_as_total(summary, run.question, settings.confidence) for summary in summaries]
             rows = list(zip(outcome.levels or [None], summaries, strict=True))
             bases = _bases(problem, answered, domains)
-            tables.append(estimate_table(outcome.name, str(request), rows, bases, domains, self.method.name))
+            table = estimate_table(
+                outcome.name, str(request), rows, bases, domains, self.method.name, settings.small_base
+            )
+            known = run.answer.covariances if request.kind == "mean" else None
+            tables.append(Estimates(table, by, outcome.is_share, np.full(len(cells), run.answer.freedom), known))
         return tables
 
     def _problem_for(self, by: Sequence[str]) -> Problem:
@@ -97,6 +106,7 @@ class ModelFit(Fit):
             self._problems[added] = self._supported(
                 self.study.pose([*self.problem.terms, *((name,) for name in added)])
             )
+        if added and not self.groups:
             self.study.context.note(f"The model for estimates by {listing(added)} includes it as a variable.")
         problem = self._problems[added]
         for name in problem.quantities([*map(problem.spelling, by)]):

@@ -23,7 +23,8 @@ from evenhand.data.factors import chunks, factorize_all
 from evenhand.data.features import Choice, Feature, features_of, variables_of
 from evenhand.data.holding import Dependence
 from evenhand.data.joins import Join, join, key_of
-from evenhand.data.levels import match_key, show
+from evenhand.data.labels import Labels
+from evenhand.data.levels import level_of, match_key, show
 from evenhand.data.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMark, evident_mark, marks_that_read
 from evenhand.data.outcomes import Outcome
 from evenhand.data.population import Need
@@ -40,6 +41,7 @@ from evenhand.data.support import (
 from evenhand.data.tables import Band, Connector, Key, Measure, Number, Source, Table, TextFormat
 from evenhand.data.targets import Margin, Targets, Total, require_filled, targets_for
 from evenhand.data.variables import Category, Quantity, Rows, Term, parse_terms, split_cross, split_names
+from evenhand.drafts import draft_of
 from evenhand.errors import DataError, Fault, FitError, UsageError, counted, listing, suggest
 from evenhand.hookspecs import hookimpl
 from evenhand.inference.answers import Answer, Approximation, Posterior, Question, Run
@@ -51,6 +53,7 @@ from evenhand.options import Options, option, part
 from evenhand.propensity import Propensity, Stack, fit_propensity, stack_rows
 from evenhand.reference import Reference, reference_rows, survey_reference
 from evenhand.weighting import Weighting
+from evenhand.workbooks import write_table as write_workbook
 
 __all__ = [
     "DECORATION",
@@ -85,6 +88,7 @@ __all__ = [
     "Join",
     "Key",
     "Kind",
+    "Labels",
     "Margin",
     "Measure",
     "Need",
@@ -121,6 +125,7 @@ __all__ = [
     "covered",
     "cross_keys",
     "describe_unsampled",
+    "draft_of",
     "drop_unmatched",
     "effective_size",
     "evident_mark",
@@ -132,6 +137,7 @@ __all__ = [
     "independent_rows",
     "join",
     "key_of",
+    "level_of",
     "listing",
     "looks_normal",
     "marks_that_read",
@@ -158,4 +164,5 @@ __all__ = [
     "unmatched_rows",
     "unsampled_cells",
     "variables_of",
+    "write_workbook",
 ]

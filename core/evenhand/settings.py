@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from evenhand.data.variables import split_names
 from evenhand.errors import UsageError
 from evenhand.options import Options, option
 
@@ -12,9 +13,17 @@ class Settings(Options):
     categorical: str | tuple[str, ...] = option((), "Variables to read as categories, whatever they hold.")
     numeric: str | tuple[str, ...] = option((), "Variables to read as quantities, however few their values.")
     cut: dict[str, str | tuple[float, ...]] = option(
-        {}, "Cut a quantity into left-closed bands (age=30,45,65) or population quantiles (age=q5)."
+        {}, "Cut a quantity at edges (age=30,45,65), population quantiles (age=q5) or the margins' bands (age=margins)."
     )
     recode: dict[str, dict[object, object]] = option({}, "Rename or merge a level, on whichever side has it.")
+    match_by: Literal["label", "code"] | None = option(
+        None, "How labelled levels match the other side's, where the two ways disagree."
+    )
+    merge_below: int | None = option(
+        None, "Merge levels with fewer respondents than this, with a neighbour or the next smallest.", ge=1
+    )
+    within: str | None = option(None, "Adjust each group of this variable separately, to its own targets.")
+    within_shares: dict[object, float] = option({}, "How those groups mix, if not by their population.")
     population_where: str | None = option(None, "A SQL condition that restricts the population.")
     population_size: float | None = option(None, "The population's size, which gives shares a scale.", gt=0)
     unmatched: Literal["error", "keep", "drop"] = option(
@@ -35,13 +44,21 @@ class Settings(Options):
     )
     replicates: int | None = option(None, "The number of bootstrap replicates; 200 if unset.", ge=2, le=100_000)
     confidence: float = option(0.95, "The level of intervals.", gt=0, lt=1)
+    small_base: int = option(30, "Mark estimates whose effective number of respondents is below this.", ge=0)
     seed: int = option(0, "The seed of everything random.", ge=0)
 
     @property
     def wants_replicates(self) -> bool:
         return self.variance in ("bootstrap", "jackknife") or self.replicates is not None
 
+    @property
+    def quantities(self) -> list[str]:
+        """The variables that the user says are numbers."""
+        return [*split_names(self.numeric), *self.cut]
+
     def __post_init__(self) -> None:
+        if self.within_shares and not self.within:
+            raise UsageError("--within-shares needs --within.")
         if self.variance == "taylor" and self.replicates:
             raise UsageError("A linearised variance has no replicates.", "Leave out --replicates.")
         if self.bounds and not 0 <= self.bounds[0] < 1 < self.bounds[1]:

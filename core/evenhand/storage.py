@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-import polars as pl
-
-from evenhand.data.tables import Connector, Source, Table, TextFormat
+from evenhand.data.dataset import Dataset
+from evenhand.data.tables import Connector, Source, Table
 from evenhand.errors import DataError, UsageError
 
 
@@ -26,18 +25,21 @@ class Storage(ABC):
                 return table
         raise DataError(
             f"No connector reads {_describe(source)}.{self.describe_broken()}",
-            "Give a CSV, Parquet or DuckDB file, or a polars, pandas or Arrow table.",
+            "Give a CSV, Parquet, Excel, SPSS, Stata, SAS or DuckDB file, or a polars, pandas or Arrow table.",
         )
 
-    def write(
-        self, frame: pl.DataFrame, destination: Source, inputs: Sequence[Path], text_format: TextFormat | None = None
-    ) -> None:
-        path = destination.path
-        if path and path.exists() and any(read.exists() and path.samefile(read) for read in inputs):
-            raise UsageError(f"{path} is an input, and would be overwritten.", "Write to another file.")
-        if not any(connector.write(frame, destination, text_format) for connector in reversed(self.connectors)):
-            way_out = "Name a .csv, .tsv, .json or .parquet file."
+    def write(self, rows: Dataset, destination: Source, inputs: Sequence[Source], key: str | None = None) -> None:
+        if destination.table is None:
+            require_no_input(destination.path, inputs)
+        if not any(connector.write(rows, destination, key) for connector in reversed(self.connectors)):
+            way_out = "Name a .csv, .tsv, .json, .parquet, .xlsx, .sav or .dta file."
             raise UsageError(f"No connector writes {_describe(destination)}.", way_out)
+
+
+def require_no_input(path: Path | None, inputs: Sequence[Source]) -> None:
+    read = [source.path for source in inputs if source.path and source.path.exists()]
+    if path and path.exists() and any(map(path.samefile, read)):
+        raise UsageError(f"{path} is an input, and would be overwritten.", "Write to another file.")
 
 
 def _describe(source: Source) -> str:

@@ -10,7 +10,8 @@ from evenhand.contracts import Evidence, Weighter
 from evenhand.data.dataset import name_key
 from evenhand.data.outcomes import Outcome, read_outcome
 from evenhand.errors import DataError, UsageError, counted, explained, suggest
-from evenhand.fit import Fit, Replicates, Study
+from evenhand.fit import Fit, Replicates
+from evenhand.inference.differences import Estimates
 from evenhand.inference.domains import Domains, sample_domains
 from evenhand.inference.formulas import build_model
 from evenhand.inference.regression import Family, regress
@@ -19,29 +20,30 @@ from evenhand.inference.table import Bases, Summary, estimate_table
 from evenhand.inference.variance import Linearisation
 from evenhand.inference.weighted import WeightedSample
 from evenhand.settings import Settings
+from evenhand.study import Study
 from evenhand.weighting import Weighting
 
 
 class WeightedFit(Fit):
     def __init__(self, method: Weighter, study: Study) -> None:
         super().__init__(method, study)
-        self._weighting = Weighting(method, study.problem, study.context)
+        self.weighting = Weighting(method, study.problem, study.context)
         if self.problem.settings.scale == "population":
             self._require_scale("Weights on the population's scale")
 
     @property
     def weights(self) -> Floats:
-        return self._for_user(self._weighting.weights)
+        return self._for_user(self.weighting.weights)
 
     @property
     def replicates(self) -> Replicates:
-        resampling = self._weighting.resampling
+        resampling = self.weighting.resampling
         freedom = min(self.problem.design.freedom, resampling.freedom)
-        return Replicates(self._for_user(self._weighting.replicates).T, resampling.scales.copy(), int(freedom))
+        return Replicates(self._for_user(self.weighting.replicates).T, resampling.scales.copy(), int(freedom))
 
     def _for_user(self, values: Floats) -> Floats:
         """Weights along the last axis, on the scale that the user chose and with the rows that were left out."""
-        full, rows = self._weighting.weights, self.study.aligner.sample.frame.height
+        full, rows = self.weighting.weights, self.study.aligner.sample.frame.height
         scaled = values * (1.0 if self.problem.settings.scale == "population" else np.count_nonzero(full) / full.sum())
         if len(full) == rows:
             return scaled
@@ -65,7 +67,7 @@ class WeightedFit(Fit):
     def regress(self, formula: str, family: Family = "gaussian", *, confidence: float | None = None) -> pl.DataFrame:
         if family not in ("gaussian", "binomial"):
             raise UsageError(f"There is no family {family!r}.", suggest(family, ["gaussian", "binomial"]))
-        settings, weighting = self._settings(confidence=confidence), self._weighting
+        settings, weighting = self._settings(confidence=confidence), self.weighting
         kept = weighting.weights != 0
         model = build_model(formula, self.study.aligner, self.problem.positions[kept])
         complete = np.zeros(len(kept), dtype=bool)
@@ -82,20 +84,20 @@ class WeightedFit(Fit):
         return table.with_columns(method=pl.lit(self.method.name))
 
     def _evidence(self) -> Evidence:
-        return Evidence(self.problem, self._weighting.weights, self._weighting.problem)
+        return Evidence(self.problem, self.weighting.weights, self.weighting.problem)
 
     def _estimate(
         self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
-    ) -> list[pl.DataFrame]:
+    ) -> list[Estimates]:
         domains = sample_domains(self.study.aligner, by, self.problem.positions)
         return [self._estimate_one(outcome, domains, request, settings) for outcome in outcomes]
 
-    def _estimate_one(self, outcome: Outcome, domains: Domains, request: Request, settings: Settings) -> pl.DataFrame:
+    def _estimate_one(self, outcome: Outcome, domains: Domains, request: Request, settings: Settings) -> Estimates:
         others = [read_outcome(self.study.aligner, request.argument)] if request.kind == "ratio" else []
         for used in (outcome, *others):
             if used.levels is not None and request.kind in ("quantile", "ratio"):
                 raise DataError(f"A {request.kind} needs numbers, and {used.name} has levels.", variable=used.name)
-        weighting, domain_of_row = self._weighting, domains.of_row
+        weighting, domain_of_row = self.weighting, domains.of_row
         answered = np.all([used.answered[self.problem.positions] for used in (outcome, *others)], axis=0)
         everyone = np.ones(len(answered))
         answered_share = DomainRatios(answered * 1.0, everyone, domain_of_row, domains.count).at(weighting.weights)
@@ -125,7 +127,17 @@ class WeightedFit(Fit):
 
         summaries = [(level, summarise(values)) for level, values in outcome.parts(problem.positions)]
         bases = Bases(np.array(list(map(len, sample.members))), sample.effective_n, answered_share)
-        return estimate_table(outcome.name, str(request), summaries, bases, domains, self.method.name)
+        table = estimate_table(
+            outcome.name, str(request), summaries, bases, domains, self.method.name, settings.small_base
+        )
+
+        def covariances() -> Floats:
+            below = {"mean": answered * 1.0, "total": None}.get(request.kind)
+            below = np.nan_to_num(others[0].values[problem.positions]) if others else below
+            return np.array([sample.covariances(values, below) for _, values in outcome.parts(problem.positions)])
+
+        known = None if request.kind == "quantile" else covariances
+        return Estimates(table, list(domains.labels), outcome.is_share, sample.freedom, known)
 
     def _report_blanks(self, name: str, count: int, request: Request, settings: Settings) -> None:
         found = f"{name} is blank for {counted(count, 'respondent')}"

@@ -4,7 +4,7 @@ import pytest
 
 import evenhand as eh
 
-COLUMNS = ["estimate", "se", "lower", "upper", "n", "effective_n", "answered", "method"]
+COLUMNS = ["estimate", "se", "lower", "upper", "n", "effective_n", "answered", "method", "small_base"]
 
 
 @pytest.fixture(scope="module")

@@ -3,17 +3,21 @@
 import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 import polars as pl
 
 from evenhand.cli import parameters
-from evenhand.cli.terminal import describe, print_result, print_table, progress_bar, remark
+from evenhand.cli.jobs import Saveable, read_job
+from evenhand.cli.terminal import describe, print_check, print_crosstab, print_result, print_table, progress_bar, remark
 from evenhand.errors import EvenhandError, UsageError, suggest
 from evenhand.fit import Fit
 from evenhand.functions import default_engine
+
+R = TypeVar("R")
 
 
 class Commands(click.Group):
@@ -36,7 +40,7 @@ def main() -> None:
         remark(f"Warning: the plugin {plugin} was left out: {reason}")
 
 
-@main.command()
+@main.command(cls=Saveable)
 @parameters.adjustment
 @parameters.setting("scale")
 @click.option("--weight-name", default="adjusted_weight", show_default=True, metavar="NAME", help="The new column.")
@@ -54,11 +58,9 @@ def weight(weight_name: str, **given: Any) -> None:
         fit.save(fit.replicates.table(weight_name), Path(output).with_suffix(".scales.csv"))
 
 
-@main.command()
+@main.command(cls=Saveable)
 @parameters.adjustment
-@click.option(
-    "-y", "--outcome", metavar="VARS", multiple=True, required=True, callback=parameters.names, help="What to estimate."
-)
+@parameters.outcomes()
 @click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Estimate in each group.")
 @click.option("--stat", default="mean", show_default=True, help="mean, total, quantile:0.5 or ratio:DENOMINATOR.")
 @parameters.inference
@@ -68,7 +70,7 @@ def estimate(outcome: list[str], by: list[str] | None, stat: str, **given: Any) 
     _fit_and_show(given, lambda fit: fit.estimate(outcome, by, stat))
 
 
-@main.command()
+@main.command(cls=Saveable)
 @parameters.adjustment
 @click.option("--formula", required=True, help="Such as 'income ~ age + sex'.")
 @click.option("--family", type=click.Choice(["gaussian", "binomial"]), default="gaussian", show_default=True)
@@ -79,7 +81,7 @@ def regress(formula: str, family: Any, **given: Any) -> None:
     _fit_and_show(given, lambda fit: fit.regress(formula, family))
 
 
-@main.command()
+@main.command(cls=Saveable)
 @parameters.table_population
 @parameters.variables
 @click.option("--cells", is_flag=True, help="Count the full cross in place of margins.")
@@ -92,6 +94,60 @@ def count(format: str | None, **given: Any) -> None:
     table = default_engine().count(population, given.pop("on"), **parameters.stated(given))
     if given["output"] is None:
         print_result(table, format or ("table" if sys.stdout.isatty() else "csv"))
+
+
+@main.command(cls=Saveable)
+@parameters.adjustment
+@parameters.outcomes()
+@click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Groupings, side by side.")
+@parameters.inference
+@parameters.results
+def crosstab(outcome: list[str], by: list[str] | None, output: str | None, format: str | None, **given: Any) -> None:
+    """Tabulate many outcomes by several groupings, with bases and the differences between groups."""
+    _, table = _fit(given, lambda fit: fit.crosstab(outcome, by))
+    if output:
+        table.save(output)
+    elif format in (None, "table"):
+        print_crosstab(table)
+    else:
+        print_result(table.table, str(format))
+
+
+@main.command(cls=Saveable)
+@parameters.adjustment
+@parameters.outcomes(required=False)
+@parameters.setting("small_base", "N")
+@click.option("--format", type=click.Choice(["table", "csv", "json"]), help="csv gives only the findings.")
+def check(outcome: list[str] | None, format: str | None, diagnostics: bool, **given: Any) -> None:
+    """List everything that is wrong with SAMPLE and its population, and show the selection bias.
+
+    Exits 1 if a fit with these options would fail.
+    """
+    sample, population = parameters.take_sample(given), parameters.take_population(given)
+    with progress_bar() as progress:
+        found = default_engine().check(
+            sample, population, outcomes=outcome, progress=progress, **parameters.stated(given)
+        )
+    print_check(found, format or "table")
+    if not found.ok:
+        raise click.exceptions.Exit(1)
+
+
+@main.command()
+@click.argument("job")
+@click.argument("sample", required=False)
+@click.option("-o", "--output", metavar="FILE", help="Write here, in place of the job's output.")
+@click.pass_context
+def run(context: click.Context, /, job: str, **changes: str | None) -> None:
+    """Run a saved JOB, on its own sample or on SAMPLE."""
+    command, values = read_job(Path(job).expanduser(), main.commands)
+    names = [parameter.name for parameter in command.params]
+    for name in parameters.stated(changes).keys() - names:
+        raise UsageError(f"{command.name} has no {name}.")
+    assert command.callback is not None
+    defaults = command.make_context(command.name, [], resilient_parsing=True).params
+    del defaults["save_job"]
+    context.invoke(command.callback, **defaults | values | parameters.stated(changes))
 
 
 @main.command()
@@ -116,14 +172,23 @@ def methods(name: str | None) -> None:
 def _fit_and_show(
     given: dict[str, Any], result: Callable[[Fit], pl.DataFrame], form: str = "table", *, as_sample: bool = False
 ) -> Fit:
-    output, form, tables = given.pop("output"), given.pop("format") or form, given.pop("diagnostics")
-    sample, population = parameters.take_sample(given), parameters.take_population(given)
+    output, form = given.pop("output"), given.pop("format") or form
+    fit, table = _fit(given, result)
+    if output is not None:
+        fit.save(table, output, like_sample=as_sample)
+    else:
+        print_result(replace(fit.study.aligner.sample, frame=table, by_code=()).decoded() if as_sample else table, form)
+    return fit
+
+
+def _fit(given: dict[str, Any], result: Callable[[Fit], R]) -> tuple[Fit, R]:
+    tables, sample, population = (
+        given.pop("diagnostics"),
+        parameters.take_sample(given),
+        parameters.take_population(given),
+    )
     with progress_bar() as progress:
         fit = default_engine().adjust(sample, population, progress=progress, **parameters.stated(given))
-        table = result(fit)
+        found = result(fit)
     describe(fit, tables=tables)
-    if output is None:
-        print_result(table, form)
-    else:
-        fit.save(table, output, like_sample=as_sample)
-    return fit
+    return fit, found

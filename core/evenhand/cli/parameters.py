@@ -25,7 +25,7 @@ def together(*decorators: Callable[[Any], Any]) -> Decorator[F]:
     return apply
 
 
-def setting(name: str, metavar: str | None = None, **details: Any) -> Decorator[F]:
+def setting(name: str, metavar: str | None = None, **details: Any) -> Decorator[Any]:
     """An option that stands for a field of `Settings`, which validates it and holds its help."""
     declared = Settings.declared()[name]
     default = f"  [default: {declared.default}]" if declared.default not in (None, (), {}) else ""
@@ -58,6 +58,10 @@ def recodes(context: click.Context, parameter: click.Parameter, texts: Sequence[
     return rules or None
 
 
+def shares(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str] | None:
+    return pairs(context, parameter, [pair.rstrip("% ") for text in texts for pair in text.split(",")])
+
+
 def interval(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[float, ...] | None:
     try:
         return None if text is None else tuple(map(float, text.split(",")))
@@ -66,8 +70,8 @@ def interval(_context: click.Context, _parameter: click.Parameter, text: str | N
 
 
 table_population: Decorator[Any] = together(
-    click.option("-p", "--population", metavar="SOURCE", help="The population: a CSV, Parquet or DuckDB file."),
-    click.option("--population-table", metavar="NAME", help="Its table, in a database."),
+    click.option("-p", "--population", metavar="SOURCE", help="The population: a file or a database URL."),
+    click.option("--population-table", metavar="NAME", help="Its table in a database, or its sheet."),
     click.option("--population-query", metavar="SQL", help="A SELECT that gives it, in a database."),
     click.option("--population-count", metavar="COLUMN", help="Its rows are cells with these counts."),
     click.option("--population-weight", metavar="COLUMN", help="It is a reference survey with these weights."),
@@ -89,13 +93,18 @@ adjustment: Decorator[Any] = together(
     click.argument("sample"),
     table_population,
     click.option("--margins", metavar="FILE", help="The population's margins, in place of a table."),
+    click.option("--margins-table", metavar="NAME", help="Their sheet, or their table in a database."),
     variables,
+    setting("match_by"),
+    setting("merge_below", "N"),
+    setting("within", "VAR"),
+    setting("within_shares", "GROUP=SHARE,...", multiple=True, callback=shares),
     click.option("-m", "--method", default="rake", show_default=True, metavar="NAME", help="See evenhand methods."),
     click.option("--set", "options", metavar="OPTION=VALUE", multiple=True, callback=pairs, help="A method's option."),
     setting("bounds", "LOW,HIGH", callback=interval),
     setting("unmatched"),
     setting("unsampled"),
-    click.option("--sample-table", metavar="NAME", help="The sample's table, in a database."),
+    click.option("--sample-table", metavar="NAME", help="The sample's table in a database, or its sheet."),
     click.option("--sample-query", metavar="SQL", help="A SELECT that gives the sample, in a database."),
     click.option("--base-weight", metavar="COLUMN", help="The sample's design weights."),
     click.option("--strata", metavar="COLUMN", help="The sample's strata."),
@@ -109,11 +118,22 @@ adjustment: Decorator[Any] = together(
     click.option("--diagnostics", is_flag=True, help="Also show the tables of the diagnostics."),
 )
 
-inference: Decorator[Any] = together(setting("blanks"), setting("confidence", "LEVEL"))
+inference: Decorator[Any] = together(setting("blanks"), setting("confidence", "LEVEL"), setting("small_base", "N"))
+
+
+def outcomes(*, required: bool = True) -> Decorator[Any]:
+    details: dict[str, Any] = {"multiple": True, "required": required, "callback": names}
+    return click.option("-y", "--outcome", metavar="VARS", help="What to estimate.", **details)
+
 
 results: Decorator[Any] = together(
     click.option("--format", type=click.Choice(["table", "csv", "json"]), help="For standard output."),
-    click.option("-o", "--output", metavar="FILE", help="Write to a .csv, .tsv, .json or .parquet file instead."),
+    click.option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write to a .csv, .tsv, .json, .parquet, .xlsx, .sav or .dta file instead.",
+    ),
 )
 
 
@@ -124,6 +144,7 @@ def take_sample(given: dict[str, Any]) -> Sample:
 
 def take_population(given: dict[str, Any]) -> Population | Margins | None:
     source, margins = given.pop("population"), given.pop("margins", None)
+    sheet = given.pop("margins_table", None)
     details = {
         name: given.pop(f"population_{name}") for name in ("table", "query", "count", "weight", "strata", "cluster")
     }
@@ -133,7 +154,7 @@ def take_population(given: dict[str, Any]) -> Population | Margins | None:
         return Population(source, **details)
     for name in (name for name, value in details.items() if value):
         raise UsageError(f"--population-{name} needs --population.")
-    return Margins(margins) if margins else None
+    return Margins(margins, table=sheet) if margins else None
 
 
 def stated(given: dict[str, Any]) -> dict[str, Any]:

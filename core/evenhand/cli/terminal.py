@@ -3,13 +3,15 @@
 import contextlib
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 import click
 import polars as pl
 
+from evenhand.checking import Check
 from evenhand.context import Progress
+from evenhand.crosstab import Crosstab
 from evenhand.fit import Fit
 
 _UNLIMITED_WIDTH = 10_000
@@ -23,19 +25,53 @@ def print_result(table: pl.DataFrame, form: str) -> None:
 
 
 def print_table(table: pl.DataFrame, stream: TextIO, title: str | None = None) -> None:
+    _print_rows([(column.name, column.dtype.is_numeric()) for column in table], table.rows(), stream, title)
+
+
+def _print_rows(
+    columns: Sequence[tuple[str, bool]], rows: Sequence[Sequence[object]], stream: TextIO, title: str | None = None
+) -> None:
+    """Each column has a name, and whether it holds numbers."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
-    shown = Table(
-        title=title, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
-    )
-    for column in table:
-        shown.add_column(column.name, justify="right" if column.dtype.is_numeric() else "left")
-    for row in table.iter_rows():
+    shown = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    shown.padding, shown.show_header = (0, 0, 0, 1), bool(columns)
+    for name, is_numeric in columns:
+        shown.add_column(name, justify="right" if is_numeric else "left")
+    for row in rows:
         shown.add_row(*map(_cell, row))
     # A wrapped line is better than a number cut short, and users' text is never markup.
     Console(file=stream, width=_UNLIMITED_WIDTH, markup=False, emoji=False, highlight=False).print(shown)
+
+
+def print_crosstab(crosstab: Crosstab) -> None:
+    forms = {"share": ".1%", "mean": ",.2f", "base": ",.0f"}
+    heads = crosstab.columns.rows()
+    rows = [["", *(by for by, _, _ in heads)], ["", *(f"{group} {letter}".strip() for _, group, letter in heads)]]
+    for line in crosstab.lines():
+        cells = [
+            "" if value is None else f"{value:{forms[line.kind]}} {mark}".strip()
+            for value, mark in zip(line.values, line.marks, strict=True)
+        ]
+        rows += [[], [line.label]] if line.kind == "title" else [[f"  {line.label}", *cells]]
+    _print_rows([], rows, sys.stdout)
+    click.echo(f"\n{crosstab.legend}")
+
+
+def print_check(check: Check, form: str) -> None:
+    if form == "json":
+        click.echo(f'{{"findings":{check.findings.write_json()},"bias":{check.bias.write_json()}}}')
+    elif form == "csv":
+        print_result(check.findings, form)
+    else:
+        if check.bias.height:
+            print_table(check.bias, sys.stdout, "Selection bias")
+        for severity, group, *_, finding, way_out in check.findings.rows():
+            words = " ".join(filter(None, [group and f"In {group}:", finding, way_out]))
+            click.echo(f"\n{severity.capitalize()}: {_cell(words)}")
+        click.echo("\nNothing stops a fit." if check.ok else "\nA fit would fail.")
 
 
 def _cell(value: object) -> str:

@@ -7,17 +7,19 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.arrays import Floats, Integers
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.cells import MAX_CELLS
-from evenhand.data.census import FEW_VALUES, Census, Kind, Split, Tally, quantile_edges
+from evenhand.data.census import Census, Kind, Split, Tally, quantile_edges
 from evenhand.data.coding import Coding, code_bands, code_category, require_no_stray_text, require_recoded_levels
 from evenhand.data.cuts import parse_cut
 from evenhand.data.dataset import Dataset, find_column, matching_name
 from evenhand.data.factors import Factor, factorize, factorize_all
-from evenhand.data.levels import MAX_LEVELS, levels_of, match_key, require_few_levels
+from evenhand.data.labels import Codebook, in_labels, matches_by_code
+from evenhand.data.levels import FEW_VALUES, MAX_LEVELS, level_of, levels_of, match_key, require_few_levels
+from evenhand.data.merging import merge_small_levels
 from evenhand.data.population import AlignedPopulation
 from evenhand.data.variables import Category, Quantity, Term, split_names
-from evenhand.errors import UsageError, collect
+from evenhand.errors import DataError, UsageError, collect, listing
 from evenhand.settings import Settings
 
 T = TypeVar("T")
@@ -42,14 +44,19 @@ class Plan:
 
 
 class Aligner:
-    def __init__(self, sample: Dataset, census: Census | None, settings: Settings) -> None:
+    """`rows` are the respondents that the census stands for, if not all."""
+
+    def __init__(self, sample: Dataset, census: Census | None, settings: Settings, rows: Flags | None = None) -> None:
         self.sample = sample
+        self.rows = np.ones(sample.frame.height, dtype=bool) if rows is None else rows
         self.census = census
         self.settings = settings
         self._categorical = self._by_column(dict.fromkeys(split_names(settings.categorical), True))
         self._numeric = self._by_column(dict.fromkeys(split_names(settings.numeric), True))
         self._cuts = self._by_column({name: parse_cut(name, cut) for name, cut in settings.cut.items()})
-        self._recodes = self._by_column(settings.recode)
+        self._recodes = {
+            name: in_labels(rules, *self._codebooks(name)) for name, rules in self._by_column(settings.recode).items()
+        }
         for name in self._categorical.keys() & (self._numeric | self._cuts).keys():
             raise UsageError(
                 f"{name} is to be read both as codes and as a quantity.",
@@ -68,7 +75,7 @@ class Aligner:
         values = dict(zip(coded_by_value, factorize_all([*map(self.sample.column, coded_by_value)]), strict=True))
         plans = {plan.name: self._with_values(plan, values[plan.name]) if plan.by_value else plan for plan in decided}
         tallies = self._count(plans, terms)
-        coded = collect(lambda plan: self._code(plan, tallies.get((plan.name,))), plans.values())
+        coded = collect(lambda plan: self._merged(*self._code(plan, tallies.get((plan.name,)))), plans.values())
         codings = {name: coding for name, (coding, _) in zip(names, coded, strict=True)}
         columns = {name: column for name, (_, column) in zip(names, coded, strict=True)}
         if self.census is None:
@@ -82,7 +89,7 @@ class Aligner:
             self.census,
             codings,
             usable or {(): self.census.tally([[]])[0]},
-            respondents=self.sample.frame.height,
+            respondents=int(np.count_nonzero(self.rows)),
             size=self.settings.population_size,
         )
         return codings, columns, population
@@ -104,6 +111,17 @@ class Aligner:
             require_recoded_levels(name, self._recodes[name], factorize(self.sample.column(name)).values)
 
     def numbers(self, name: str) -> Floats:
+        recoded = {match_key(level_of(old)) for old in self.recode_of(name) or ()}
+        books = () if self.is_numeric(name) else self._codebooks(name)
+        if marked := {
+            code: label for book in books for code, label in book.marked.items() if match_key(code) not in recoded
+        }:
+            raise DataError(
+                f"{name} has labelled codes among plain numbers: {listing(f'{c} ({t})' for c, t in marked.items())}.",
+                f"Blank those that are no numbers, as in --recode {name}:{[*marked][-1]}=, and add --numeric {name} if "
+                "any that are left are numbers.",
+                variable=name,
+            )
         return self.sample.recoded(name, self.recode_of(name)).numbers(name)
 
     def recode_of(self, name: str) -> Mapping[object, object] | None:
@@ -117,11 +135,15 @@ class Aligner:
 
     def edges_of(self, name: str) -> tuple[float, ...] | None:
         cut = self._cuts.get(column := self._column(name))
-        if isinstance(cut, int):
+        if isinstance(cut, int | str):
             if self.census is None:
-                raise UsageError(f"Cutting {name} at quantiles needs a population.", "Cut it at given edges.")
-            cut = self._cuts[column] = quantile_edges(self.census, name, cut)
+                raise UsageError(f"Cutting {name} in that way needs a population.", "Cut it at given edges.")
+            found = quantile_edges(self.census, name, cut) if isinstance(cut, int) else self.census.band_edges(name)
+            cut = self._cuts[column] = found
         return cut
+
+    def _codebooks(self, name: str) -> tuple[Codebook, Codebook]:
+        return self.sample.codebook(name), self.census.codebook(name) if self.census else Codebook()
 
     def _column(self, name: str) -> str:
         return self.sample.find(name)
@@ -181,11 +203,23 @@ class Aligner:
         ):
             return Coding(Quantity(name), recode=recode), self.numbers(name)
         require_few_levels(name, len(in_population), "the population")
+        books, aliases = self._codebooks(name), None
+        if any(book.codes for book in books):
+            ours, theirs = (
+                {level: book.codes.get(level, level) for level in levels_of(values)}
+                for book, values in zip(books, (plan.values.values, in_population), strict=True)
+            )
+            aliases = matches_by_code(name, {**books[0].codes, **ours}, theirs, self.settings.match_by)
         if recode:
-            require_recoded_levels(name, recode, plan.values.values, in_population)
-        elif not (self.is_categorical(name) or (self.census and self.census.kind == Kind.MARGINS)):
+            require_recoded_levels(name, recode, plan.values.values, in_population, [*(aliases or {}).values()])
+        elif not (aliases or self.is_categorical(name) or (self.census and self.census.kind == Kind.MARGINS)):
             require_no_stray_text(name, plan.values.values, in_population)
-        return code_category(name, plan.values, in_population, recode)
+        return code_category(name, plan.values, in_population, recode, aliases)
+
+    def _merged(self, coding: Coding, column: NDArray[Any]) -> tuple[Coding, NDArray[Any]]:
+        if self.settings.merge_below and isinstance(coding.variable, Category):
+            coding = merge_small_levels(coding, column[self.rows], self.settings.merge_below)
+        return coding, coding.after_merging(column)
 
 
 def one_spelling(terms: Iterable[Term]) -> list[Term]:

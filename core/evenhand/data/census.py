@@ -8,11 +8,9 @@ from evenhand.arrays import Floats
 from evenhand.data.dataset import Dataset
 from evenhand.data.design import Design
 from evenhand.data.factors import Factor
+from evenhand.data.labels import Codebook
 from evenhand.data.variables import Term
 from evenhand.errors import DataError
-
-# Numbers with at most this many distinct values, over both sides, are categories.
-FEW_VALUES = 12
 
 
 class Kind(enum.StrEnum):
@@ -48,6 +46,9 @@ class Census(Protocol):
     def require(self, name: str) -> None:
         """Raise unless something is known about the variable."""
 
+    def codebook(self, name: str) -> Codebook:
+        """Empty unless the table has that column, with labels."""
+
     def knows(self, term: Term) -> bool:
         """Whether the joint distribution of these variables is known."""
 
@@ -59,6 +60,9 @@ class Census(Protocol):
 
     def limits(self, name: str) -> tuple[float, float]:
         """The least and greatest value of a quantity, where the population is defined to stop at them."""
+
+    def band_edges(self, name: str) -> tuple[float, ...]:
+        """Where the bands that margins list begin."""
 
     def has_scale(self, total: float) -> bool:
         """Whether counts that add up to `total` are numbers of units, rather than shares."""

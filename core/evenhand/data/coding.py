@@ -7,11 +7,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from evenhand.arrays import Floats, Integers
-from evenhand.data.census import FEW_VALUES, Split
+from evenhand.data.census import Split
 from evenhand.data.cuts import band_codes, band_labels
 from evenhand.data.dataset import Dataset
 from evenhand.data.factors import Factor, factorize, translate
-from evenhand.data.levels import Level, level_of, levels_of, match_key, match_levels, sort_key
+from evenhand.data.levels import FEW_VALUES, Level, level_of, levels_of, match_key, match_levels, sort_key
 from evenhand.data.variables import Category, Variable
 from evenhand.errors import DataError, suggest
 
@@ -23,6 +23,10 @@ class Coding:
     variable: Variable
     codes: Mapping[Level, int] = field(default_factory=dict)
     recode: Mapping[object, object] | None = None
+    merged: tuple[int, ...] | None = None  # Each code's place among the variable's levels, after small ones merged.
+
+    def after_merging(self, codes: Integers) -> Integers:
+        return codes if self.merged is None else translate(codes, self.merged)
 
     @property
     def edges(self) -> tuple[float, ...] | None:
@@ -35,20 +39,21 @@ class Coding:
     def of_groups(self, groups: Factor) -> Integers:
         """Codes for groups that the population was split into."""
         if self.edges:
-            return translate(groups.codes, [len(self.edges) + 1 if band is None else band for band in groups.values])
+            bands = [len(self.edges) + 1 if band is None else band for band in groups.values]
+            return self.after_merging(translate(groups.codes, bands))
         try:
             codes = [self.codes[level] for level in levels_of(groups.values, self.recode)]
         except KeyError:
             # Only a whole column shows that its NA is a blank, so a part of one may need the whole.
             codes = self._codes_among_all(groups.values)
-        return translate(groups.codes, codes)
+        return self.after_merging(translate(groups.codes, codes))
 
     def of_rows(self, rows: Dataset) -> NDArray[Any]:
         name = self.variable.name
         if isinstance(self.variable, Category) and not self.edges:
             return self.of_groups(factorize(rows.column(name)))
         values = rows.recoded(name, self.recode).numbers(name)
-        return band_codes(values, self.edges) if self.edges else values
+        return self.after_merging(band_codes(values, self.edges)) if self.edges else values
 
     def _codes_among_all(self, values: Sequence[object]) -> list[int]:
         levels = levels_of([*values, *self.codes], self.recode)[: len(values)]
@@ -59,17 +64,28 @@ class Coding:
 
 
 def code_category(
-    name: str, sample: Factor, population: Sequence[object], recode: Mapping[object, object] | None
+    name: str,
+    sample: Factor,
+    population: Sequence[object],
+    recode: Mapping[object, object] | None,
+    aliases: Mapping[object, object] | None = None,
 ) -> tuple[Coding, Integers]:
-    """Match the levels of both sides. Returns the coding and the sample's codes."""
-    sample_levels = levels_of(sample.values, recode)
-    matched = match_levels(name, sample_levels, levels_of(population, recode))
+    """Match the levels of both sides. Returns the coding and the sample's codes.
+
+    `aliases` gives the sample's name for some of the population's levels.
+    """
+    sample_levels, their_recode = levels_of(sample.values, recode), recode
+    if aliases:
+        their_recode = {**(recode or {}), **dict(zip(aliases, levels_of([*aliases.values()], recode), strict=True))}
+    matched = match_levels(name, sample_levels, levels_of(population, their_recode))
     declared = {level: place for place, level in enumerate(levels_of(sample.declared_order, recode))}
     present = {*sample_levels, *matched.values()}
     levels = tuple(sorted(present, key=lambda level: (declared.get(level, len(declared)), sort_key(level))))
     code_of = {level: code for code, level in enumerate(levels)}
     coding = Coding(
-        Category(name, levels, None, bool(declared)), {own: code_of[shared] for own, shared in matched.items()}, recode
+        Category(name, levels, None, bool(declared)),
+        {own: code_of[shared] for own, shared in matched.items()},
+        their_recode,
     )
     return coding, translate(sample.codes, [code_of[level] for level in sample_levels])
 

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,10 @@ from evenhand.errors import DataError, UsageError, listing
 MAX_BANDS = 1000
 
 
-def parse_cut(variable: str, cut: str | Sequence[float]) -> int | tuple[float, ...]:
-    """The number of quantile bands, or the edges."""
+def parse_cut(variable: str, cut: str | Sequence[float]) -> int | tuple[float, ...] | Literal["margins"]:
+    """The number of quantile bands, the edges, or that the margins' own bands give them."""
+    if isinstance(cut, str) and cut == "margins":
+        return "margins"
     if isinstance(cut, str) and re.fullmatch(r"[qQ][0-9]+", cut) and 2 <= int(cut[1:]) <= MAX_BANDS:
         return int(cut[1:])
     try:
@@ -28,7 +30,7 @@ def parse_cut(variable: str, cut: str | Sequence[float]) -> int | tuple[float, .
     if not (rising and 0 < len(edges) < MAX_BANDS):
         raise UsageError(
             f"{variable} cannot be cut at {cut!r}.",
-            f"Give rising edges, as in {variable}=30,45,65, or from q2 to q{MAX_BANDS} for quantiles.",
+            f"Give rising edges, as in {variable}=30,45,65, q2 to q{MAX_BANDS} for quantiles, or margins.",
             variable=variable,
         )
     return edges
@@ -73,14 +75,17 @@ def outer_limits(labels: Sequence[Level]) -> tuple[float, float]:
     return min(span.low for span in spans), max(span.high + (not span.excludes_high) for span in spans)
 
 
+def band_starts(labels: Sequence[Level]) -> dict[str, float]:
+    """For those labels that are bands."""
+    spans = {label: span for label in labels if label is not None and (span := read_span(label))}
+    taken = {span.high for span in spans.values() if not span.excludes_high}
+    # After "50 or under", "over 50" starts at 51. After "45-64", people mean "over 65" to start at 65.
+    return {label: span.low + (span.excludes_low and span.low in taken) for label, span in spans.items()}
+
+
 def recognise_bands(variable: str, labels: Sequence[Level], edges: Sequence[float]) -> list[int | None]:
     """The band that holds each label, such as `18-29`, `<30` or `65+`. No edge may fall inside a label."""
-    spans = {label: read_span(label) for label in labels if label is not None}
-    taken = {span.high for span in spans.values() if span and not span.excludes_high}
-    # After "50 or under", "over 50" starts at 51. After "45-64", people mean "over 65" to start at 65.
-    starts = {
-        label: span.low + (span.excludes_low and span.low in taken) for label, span in spans.items() if span is not None
-    }
+    spans, starts = [label for label in labels if label is not None], band_starts(labels)
     if len(starts) < len(spans) or not all(
         edge in starts.values() or edge >= outer_limits(labels)[1] for edge in edges
     ):

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.data.factors import factorize
+from evenhand.data.labels import Codebook, Labels, decode
 from evenhand.data.levels import levels_of
 from evenhand.data.numbers import LEADING_ZERO, DecimalMark, is_missing, marks_that_read, parse_numbers
 from evenhand.data.tables import Table, TextFormat
@@ -41,16 +42,37 @@ def is_text(dtype: pl.DataType) -> bool:
 
 @dataclass(frozen=True)
 class Dataset:
-    """A table as it was read. `offset` is the number of rows before it, where it is one batch of many."""
+    """A table as it was read. `offset` is the number of rows before it, where it is one batch of many.
+
+    Columns with `labels` are decoded when asked for, except that those `by_code` keep their numbers.
+    """
 
     frame: pl.DataFrame
     name: str
     text_format: TextFormat | None = None
     offset: int = 0
+    labels: Mapping[str, Labels] = field(default_factory=dict)
+    by_code: Collection[str] = ()
+    _decoded: dict[str, tuple[pl.Series, Codebook]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def read(cls, table: Table) -> "Dataset":
-        return cls(table.read(), table.name, table.text_format)
+    def read(cls, table: Table, by_code: Collection[str] = ()) -> "Dataset":
+        return cls(table.read(), table.name, table.text_format, 0, table.labels, by_code)
+
+    def codebook(self, name: str) -> Codebook:
+        column = matching_name(name, self._names) if self.labels else None
+        return self._decode(column)[1] if column and column in self.labels else Codebook()
+
+    def decoded(self) -> pl.DataFrame:
+        """For formats that have no place for labels."""
+        return self.frame.with_columns(self.column(name).alias(name) for name in self.labels if name in self._names)
+
+    def _decode(self, column: str) -> tuple[pl.Series, Codebook]:
+        if column not in self._decoded:
+            as_numbers = any(matching_name(name, self._names) == column for name in self.by_code)
+            raw = self.frame.get_column(column).alias("")
+            self._decoded[column] = decode(raw, self.labels[column], as_numbers=as_numbers)
+        return self._decoded[column]
 
     @functools.cached_property
     def _names(self) -> Collection[str]:
@@ -61,7 +83,8 @@ class Dataset:
 
     def column(self, name: str) -> pl.Series:
         # Nameless, because polars reads a name such as ^a$ as a pattern.
-        column = self.frame.get_column(self.find(name)).alias("")
+        found = self.find(name)
+        column = self._decode(found)[0] if found in self.labels else self.frame.get_column(found).alias("")
         if isinstance(column.dtype, pl.List | pl.Array | pl.Struct | pl.Object):
             raise DataError(f"{name} in {self.name} holds {column.dtype}, not single values.", variable=name)
         return column

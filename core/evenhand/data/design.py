@@ -42,12 +42,18 @@ class Design:
         return len(self.stratum_of_unit) - len(self.fractions)
 
     def variance_of_total(self, scores: Floats) -> float:
-        """Between units within strata, with replacement but for the finite population correction."""
+        deviations = self.deviations(scores)
+        return float(np.square(deviations, out=deviations).sum())
+
+    def deviations(self, scores: Floats) -> Floats:
+        """Of the units' totals within strata, scaled so that their squares add up to the variance of the total.
+
+        That is with replacement, but for the finite population correction.
+        """
         strata, sizes = self.stratum_of_unit, self.units_per_stratum
         totals = np.bincount(self.unit_of_row, scores, len(strata))
-        deviations = totals - (np.bincount(strata, totals) / sizes)[strata]
-        factors = (1 - self.fractions) * sizes / np.maximum(sizes - 1, 1)
-        return float(factors @ np.bincount(strata, deviations**2))
+        factors = np.sqrt((1 - self.fractions) * sizes / np.maximum(sizes - 1, 1))
+        return np.asarray((totals - (np.bincount(strata, totals) / sizes)[strata]) * factors[strata])
 
     def require_two_units(self) -> None:
         lonely = np.flatnonzero((self.units_per_stratum == 1) & (self.fractions < 1))

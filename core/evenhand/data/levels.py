@@ -13,6 +13,7 @@ from evenhand.errors import DataError, Fault
 Level = str | None  # None is the blank level.
 
 MAX_LEVELS = 50_000
+FEW_VALUES = 12  # Numbers with at most this many distinct values, over both sides, are categories.
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 

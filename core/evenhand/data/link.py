@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Integers
+from evenhand.arrays import Flags, Integers
 from evenhand.data.census import Census, Kind
 from evenhand.data.dataset import Dataset
 from evenhand.errors import DataError, UsageError, name_rows
@@ -30,13 +30,13 @@ class Link:
         rows = pl.int_range(len(self._keys), eager=True)
         return keys.replace_strict(self._keys, rows, default=-1).fill_null(-1).to_numpy()
 
-    def verify(self, census: Census | None) -> None:
+    def verify(self, census: Census | None, among: Flags) -> None:
         if census is None or census.kind != Kind.FRAME:
             raise UsageError("--link needs a population with one row per unit.", "Leave it out.")
         times_found = np.zeros(len(self._keys) + 1, dtype=np.intp)
         for batch, _ in census.batches([self.key], _BATCH_KEYS):
             times_found += np.bincount(self.respondents(batch) + 1, minlength=len(times_found))
-        for fault, rows in (("is not", times_found[1:] == 0), ("is more than once", times_found[1:] > 1)):
+        for fault, rows in (("is not", among & (times_found[1:] == 0)), ("is more than once", times_found[1:] > 1)):
             if rows.any():
                 raise DataError(
                     f"The key {self.key} of {name_rows(rows)} of {self._sample_name} {fault} in {census.name}.",

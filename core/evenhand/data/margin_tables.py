@@ -54,7 +54,7 @@ def gather_tables(entries: Iterable[Entry], source: str) -> list[MarginTable]:
 
 
 def _table(entries: Sequence[Entry], source: str) -> MarginTable:
-    term, _, unit, _ = entries[0]
+    term, unit = entries[0].term, entries[0].unit
     name = ":".join(term)
     cells: dict[tuple[Level, ...], float] = {}
     for entry in entries:
@@ -66,8 +66,11 @@ def _table(entries: Sequence[Entry], source: str) -> MarginTable:
         )  # fmt: skip
         if fault:
             label = ":".join(map(show, entry.levels))
-            raise DataError(f"{name} {label} in {source} {fault}.", "Correct it.", variable=name, level=entry.levels[0])
+            way_out = "Correct it" + ", or add --within if the margins are by group" * (entry.levels in cells)
+            raise DataError(f"{name} {label} in {source} {fault}.", f"{way_out}.", variable=name, level=entry.levels[0])
         cells[entry.levels] = entry.value
+    # A spreadsheet's cell that shows 48% holds 0.48. With a total row, such cells add up to 2.
+    unit = "share" if unit == "percent" and sum(cells.values()) < 2.5 else unit
     table = _without_total_row(MarginTable(term, unit, cells, _printed_step(list(cells.values()), unit)))
     if table.total == 0 or (unit in _WHOLE and abs(table.total - _WHOLE[unit]) > table.slack):
         raise DataError(

@@ -22,12 +22,15 @@ class Margins:
     A file or frame has the columns `variable`, `level` and one of `count`, `share` and `percent`; a quantity
     has an empty level and a `mean` or `total`. A dict is `{"sex": {"F": 0.51, "M": 0.49}, "age": {"mean": 47}}`.
     Its numbers are shares if they add up to about 1, percentages from 50 to 150, and otherwise counts;
-    `unit` says so outright.
+    `unit` says so outright. `table` names a sheet or a database's table.
+
+    With `within`, a table also has that column, and a dict is `{"UK": {...}, "US": {...}}`.
     """
 
     source: object = field(repr=False)
     _: KW_ONLY
     unit: Literal["count", "share", "percent"] | None = None
+    table: str | None = None
 
     def __post_init__(self) -> None:
         if self.unit not in (None, *SIZE_UNITS):
@@ -41,6 +44,7 @@ class Entry(NamedTuple):
     levels: tuple[Level, ...]
     unit: str
     value: float
+    group: Level = None  # Of `within`.
 
 
 def entries_of_dict(margins: Mapping[Any, Any], unit: str | None) -> Iterator[Entry]:
@@ -68,7 +72,7 @@ def _is_quantity(sizes: Mapping[object, float]) -> bool:
     return len(sizes) == 1 and next(iter(sizes)) in QUANTITY_UNITS
 
 
-def entries_of_table(table: Dataset) -> Iterator[Entry]:
+def entries_of_table(table: Dataset, within: str | None = None) -> Iterator[Entry]:
     columns = table.frame.columns
     units = [unit for unit in SIZE_UNITS + QUANTITY_UNITS if matching_name(unit, columns)]
     if not (units and matching_name("variable", columns) and matching_name("level", columns)):
@@ -77,8 +81,10 @@ def entries_of_table(table: Dataset) -> Iterator[Entry]:
             "Margins need variable, level and one of count, share and percent.",
         )
     values = {unit: _values(table, unit) for unit in units}
-    variable = None
+    groups = table.column(within) if within else [None] * table.frame.height
+    variable = group = None
     for row, (named, level) in enumerate(zip(table.column("variable"), table.column("level"), strict=True)):
+        group = level_of(groups[row]) or group
         unit = next((unit for unit in units if not np.isnan(values[unit][row])), None)
         if level_of(level) is None and (unit is None or is_total(level_of(named))):
             # A heading, a footnote or a grand total.
@@ -91,7 +97,7 @@ def entries_of_table(table: Dataset) -> Iterator[Entry]:
             raise DataError(f"Row {row + 1} of {table.name} has no {lacking}.", "Fill it in.", variable=variable)
         term = tuple(split_cross(variable))
         levels = (None,) * len(term) if level_of(level) is None else _split_level(term, level)
-        yield Entry(term, levels, unit, values[unit][row])
+        yield Entry(term, levels, unit, values[unit][row], group)
 
 
 def _values(table: Dataset, unit: str) -> list[float]:

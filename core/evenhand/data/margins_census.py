@@ -7,9 +7,10 @@ import numpy as np
 
 from evenhand.arrays import Floats
 from evenhand.data.census import Kind, Split, Tally
-from evenhand.data.cuts import outer_limits, recognise_bands
+from evenhand.data.cuts import band_starts, outer_limits, recognise_bands
 from evenhand.data.dataset import Dataset, matching_name, name_key
 from evenhand.data.factors import Factor
+from evenhand.data.labels import Codebook
 from evenhand.data.levels import Level, match_key
 from evenhand.data.margin_tables import MarginTable, gather_tables
 from evenhand.data.margins import QUANTITY_UNITS, Entry
@@ -35,8 +36,19 @@ class MarginsCensus:
     def require(self, name: str) -> None:
         self._variable(name)
 
+    def codebook(self, name: str) -> Codebook:
+        return Codebook()
+
+    def band_edges(self, name: str) -> tuple[float, ...]:
+        labels = list(self._levels.get(self._variable(name), ()))
+        starts = band_starts(labels)
+        if len(starts) < max(2, len(labels) - (None in labels)):
+            message = f"{self.name} does not list {name} in bands of numbers."
+            raise DataError(message, "Cut it at given edges.", variable=name)
+        return tuple(sorted(starts.values())[1:])
+
     def knows(self, term: Term) -> bool:
-        return self._table(term) is not None
+        return all(matching_name(name, self._names) for name in term) and self._table(term) is not None
 
     def nature(self, name: str) -> Literal["category", "quantity"]:
         return "category" if self._variable(name) in self._levels else "quantity"

@@ -53,13 +53,14 @@ def _read_numbers(aligner: Aligner, name: str) -> Outcome | None:
         return None
     table = aligner.sample.recoded(name, aligner.recode_of(name))
     if aligner.is_numeric(name) or table.column(name).dtype == pl.Boolean or table.holds_numbers(name):
-        return Outcome(name, table.numbers(name))
+        return Outcome(name, aligner.numbers(name))
     return None
 
 
 def _read_levels(aligner: Aligner, name: str) -> Outcome:
     category, codes = aligner.sample_category(name)
-    levels = tuple(level for level in category.levels if level is not None)
+    blank = aligner.sample.codebook(name).missing | {None}
+    levels = tuple(level for level in category.levels if level not in blank)
     if {str(level).casefold() for level in levels} <= {"true", "false"} and not aligner.is_categorical(name):
         return Outcome(name, np.array([match_key(level) for level in category.levels], dtype=np.float64)[codes])
     words = [level for level in levels if isinstance(match_key(level), str)]
@@ -71,6 +72,5 @@ def _read_levels(aligner: Aligner, name: str) -> Outcome:
             f"{MAX_OUTCOME_LEVELS} levels, add --categorical {name}.",
             variable=name,
         )
-    return Outcome(
-        name, np.where(codes < len(levels), codes, np.nan), levels, category.is_ordered or category.has_declared_order
-    )
+    places = np.array([np.nan if level in blank else levels.index(level) for level in category.levels], dtype=float)
+    return Outcome(name, places[codes], levels, category.is_ordered or category.has_declared_order)

@@ -8,15 +8,15 @@ import numpy as np
 from evenhand.data.alignment import Aligner, one_spelling
 from evenhand.data.dataset import Dataset
 from evenhand.data.design import read_design
-from evenhand.data.levels import is_total, level_of
+from evenhand.data.levels import is_total, level_of, show
 from evenhand.data.link import Link
 from evenhand.data.outcomes import read_outcome
 from evenhand.data.population import Need
 from evenhand.data.problem import Note, Problem
 from evenhand.data.sources import Sample
 from evenhand.data.support import drop_unmatched, within_limits
-from evenhand.data.variables import Rows, Term
-from evenhand.errors import DataError, collect
+from evenhand.data.variables import Category, Rows, Term
+from evenhand.errors import DataError, collect, listing
 
 
 def pose(
@@ -30,16 +30,21 @@ def pose(
     described = (sample.base_weight, sample.strata, sample.cluster, sample.fpc, sample.id, sample.link)
     collect(table.column, filter(None, described))
     base = table.weights(sample.base_weight) if sample.base_weight else np.ones(count)
+    base = base * aligner.rows
     if not base.any():
         raise DataError(f"Every {sample.base_weight} in {table.name} is 0.", variable=sample.base_weight)
     design = read_design(table, sample.strata, sample.cluster, sample.fpc)
     link = Link(table, sample.link) if sample.link else None
     if link:
-        link.verify(aligner.census)
+        link.verify(aligner.census, aligner.rows)
 
     aligned = one_spelling([*terms, *((name,) for name in others)])
     aligner.require_other_recodes(aligned)
     codings, columns, population = aligner.align(aligned)
+    for name, coding in codings.items():
+        if coding.merged and isinstance(variable := coding.variable, Category):
+            merged = [show(variable.levels[place]) for place in np.flatnonzero(np.bincount(coding.merged) > 1)]
+            note(f"Merged small levels of {name}: {listing(merged, 20)}.")
     total = given = float(base.sum())
     # Base weights that nothing adjusts keep their own total.
     size = population.size if population else aligner.settings.population_size

@@ -13,11 +13,12 @@ from evenhand.data.census import Kind, Split, Tally
 from evenhand.data.dataset import Dataset, find_column, is_text, matching_name, name_key
 from evenhand.data.design import Design, read_design
 from evenhand.data.factors import Factor, factorize
+from evenhand.data.labels import Codebook, in_labels
 from evenhand.data.levels import level_of, match_key
 from evenhand.data.sources import Population
 from evenhand.data.tables import Band, Key, Measure, Number, Table
 from evenhand.data.variables import Term
-from evenhand.errors import DataError, EvenhandError
+from evenhand.errors import DataError, EvenhandError, UsageError
 from evenhand.settings import Settings
 
 _COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "pop", "population")
@@ -26,12 +27,17 @@ _BATCH_ROWS = 100_000
 
 
 class TableCensus:
-    def __init__(self, table: Table, description: Population, settings: Settings) -> None:
-        self._where = settings.population_where
-        self._recodes = {matching_name(name, table.schema): rules for name, rules in settings.recode.items()}
+    """`labelled` is the table as it was read, where `table` is that with its labels decoded."""
+
+    def __init__(self, table: Table, description: Population, settings: Settings, labelled: Dataset | None) -> None:
+        self._where, self._labelled = settings.population_where, labelled
+        self._recodes = {
+            matching_name(name, table.schema): in_labels(rules, self.codebook(name))
+            for name, rules in settings.recode.items()
+        }
         self.table = table
         self.description = description
-        self.name = table.name
+        self.name = (labelled or table).name
         self.kind = Kind.SURVEY if description.weight else Kind.CELLS if description.count else Kind.FRAME
         self._schema = table.schema
         self._weight = description.weight or description.count
@@ -46,6 +52,12 @@ class TableCensus:
                 f"{self.name} has one row for each cell and a column {counts[0]!r}, so its rows are hardly units.",
                 f"Add --population-count {counts[0]}. If they are units, rename that column.",
             )
+
+    def codebook(self, name: str) -> Codebook:
+        return self._labelled.codebook(name) if self._labelled else Codebook()
+
+    def band_edges(self, name: str) -> tuple[float, ...]:
+        raise UsageError(f"{self.name} holds no margins to cut {name} by.", "Cut it at given edges or at quantiles.")
 
     def knows(self, term: Term) -> bool:
         return True

@@ -1,14 +1,19 @@
 """The border with connectors: sources, the questions asked of a table as plain data, and who answers."""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import polars as pl
 
+from evenhand.data.labels import Labels
 from evenhand.data.numbers import DecimalMark
+
+if TYPE_CHECKING:
+    from evenhand.data.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,10 @@ class Table(Protocol):
     def text_format(self) -> TextFormat | None:
         """Set where every column arrives as text, so that text may stand for numbers."""
 
+    @property
+    def labels(self) -> Mapping[str, Labels]:
+        """By column. A table that has any is read into memory."""
+
     def read(self, columns: Sequence[str] | None = None, limit: int | None = None) -> pl.DataFrame: ...
 
     def batches(self, columns: Sequence[str], size: int) -> Iterator[pl.DataFrame]:
@@ -101,5 +110,14 @@ class Connector(Protocol):
 
     def open(self, source: Source) -> Table | None: ...
 
-    def write(self, frame: pl.DataFrame, destination: Source, text_format: TextFormat | None) -> bool:
-        """Write the frame whole or not at all. False where the destination is not this connector's."""
+    def write(self, rows: "Dataset", destination: Source, key: str | None) -> bool:
+        """Write the rows whole or not at all. False where the destination is not this connector's.
+
+        `key` is a column that tells the rows apart, if there is one.
+        """
+
+
+def without_password(url: str) -> str:
+    """For messages, reports and jobs."""
+    url = re.sub(r"(?<=[?&])[^=&]*(password|pwd|secret|token)[^=&]*=[^&]*&?", "", url, flags=re.IGNORECASE)
+    return re.sub(r"(://[^:/@]*):.*@", r"\1@", url).rstrip("?&")

@@ -13,6 +13,8 @@ from evenhand.data.levels import Level, match_key
 from evenhand.errors import UsageError, counted
 
 Term = tuple[str, ...]
+Names = str | Iterable[str] | None
+On = str | Iterable[str | Sequence[str]] | None  # Terms as users give them.
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,14 @@ class Posterior:
     longer: Callable[[], "Posterior"] | None = None
     predictor: Predictor | None = None  # The model behind the draws, for diagnostics.
 
+    freedom = np.inf
+
+    def covariances(self) -> Floats:
+        """As parts x domains x domains."""
+        draws = self.draws.reshape(*self.draws.shape[:2], -1)
+        deviations = draws - draws.mean(axis=2, keepdims=True)
+        return np.asarray(deviations @ deviations.transpose(0, 2, 1) / draws.shape[2])
+
     @cached_property
     def mixing(self) -> Mixing:
         from arviz_stats.base import array_stats
@@ -136,6 +144,7 @@ class Approximation:
     errors: Floats
     freedom: float
     predictor: Predictor | None = None
+    covariances: Callable[[], Floats] | None = None  # As parts x domains x domains, for differences between them.
 
     def summaries(self, question: Question, confidence: float) -> list[Summary]:
         estimates, freedom, respondents = self.estimates, np.array(float(self.freedom)), question.respondents

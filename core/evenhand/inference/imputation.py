@@ -49,8 +49,13 @@ def imputed_means(
     corrected = correction(predictor, None)
     estimate = mean_predictions(predictor, question.population_batches(context), domains) + corrected
     replicated = np.array([replicate_means(replicate) for replicate in range(len(resampling))])
-    errors = resampling.standard_errors(on_excerpt(predictor, problem) + corrected, replicated)
-    return Approximation(estimate, errors, min(problem.design.freedom, resampling.freedom), predictor)
+    centre = on_excerpt(predictor, problem) + corrected
+
+    def covariances() -> Floats:
+        return np.asarray(np.einsum("r,rpd,rpe->pde", resampling.scales, replicated - centre, replicated - centre))
+
+    freedom = min(problem.design.freedom, resampling.freedom)
+    return Approximation(estimate, resampling.standard_errors(centre, replicated), freedom, predictor, covariances)
 
 
 def _excerpt(question: Question, context: Context) -> Rows:

@@ -36,9 +36,18 @@ def estimate_table(
     bases: Bases,
     domains: Domains,
     method: str,
+    small_base: int,
 ) -> pl.DataFrame:
     """One row for each level of the outcome and each domain."""
-    for name in domains.labels.keys() & {"outcome", "statistic", "level", "method", *Summary._fields, *Bases._fields}:
+    for name in domains.labels.keys() & {
+        "outcome",
+        "statistic",
+        "level",
+        "method",
+        "small_base",
+        *Summary._fields,
+        *Bases._fields,
+    }:
         raise UsageError(f"The estimate table has a column {name!r} of its own.", "Rename the --by column.")
     domain = np.tile(np.arange(domains.count), len(summaries))
     levels = pl.Series([level for level, _ in summaries], dtype=pl.String)
@@ -52,6 +61,7 @@ def estimate_table(
             **dict(zip(Summary._fields, numbers, strict=True)),
             **{name: values[domain] for name, values in bases._asdict().items()},
             "method": method,
+            "small_base": (np.fmin(bases.n, bases.effective_n) < small_base - 1e-9)[domain],
         },
         nan_to_null=True,
     )

@@ -65,6 +65,11 @@ class WeightedSample:
         se = (upper - lower) / (2 * critical_values(self.confidence, self.freedom))
         return Summary(estimate, se, lower, upper)
 
+    def covariances(self, numerator: Floats, denominator: Floats | None) -> Floats:
+        """Between the domains' ratios, or their totals."""
+        below = None if denominator is None else denominator * self.answered
+        return self.variance.covariances(self._ratios(numerator * self.answered, below))
+
     def _ratios(self, numerator: Floats, denominator: Floats | None) -> DomainRatios:
         return DomainRatios(numerator, denominator, self.domain_of_row, self.domains)
 

@@ -53,7 +53,7 @@ def grow_trees(
     axes = {
         name: Levels(len(variable.levels), variable.is_ordered)
         if isinstance(variable, Category)
-        else Scale.of(rows[name], options.cuts)
+        else Scale.of(rows[name], options.cuts, soft=soft)
         for name, variable in rows.variables.items()
     }
     offset, scale, prior = _calibrate_prior(outcome, options, soft)

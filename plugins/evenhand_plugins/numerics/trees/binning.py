@@ -8,6 +8,8 @@ from evenhand_plugins.numerics.kernels import kernel
 from evenhand_plugins.numerics.trees.rules import BLANK_BIN, FIRST_BIN
 from evenhand_plugins.numerics.trees.state import Array
 
+_CROWDED = 0.1  # The share of the respondents in one bin.
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -31,17 +33,19 @@ class Scale:
     blanks: bool
 
     @classmethod
-    def of(cls, values: Array, cuts: int) -> "Scale":
-        """Edges evenly spaced on the average of two scales: the values' ranks, and the values themselves.
+    def of(cls, values: Array, cuts: int, *, soft: bool = False) -> "Scale":
+        """Evenly spaced edges, which keep cuts where the sample is thin and the population needs them.
 
-        Ranks alone would leave few cuts where the sample is thin, which is where the population needs them.
+        For soft trees, and where that would crowd the respondents, they are even on the average of value and rank.
         """
         distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
         if len(distinct) <= cuts + 1:
             edges = (distinct[:-1] + distinct[1:]) / 2
         else:
             ranks = np.cumsum(counts) - counts / 2
-            blend = ((ranks - ranks[0]) / np.ptp(ranks) + (distinct - distinct[0]) / np.ptp(distinct)) / 2
+            blend = (distinct - distinct[0]) / np.ptp(distinct)
+            if soft or np.histogram(blend, cuts + 1, weights=counts)[0].max() > _CROWDED * counts.sum():
+                blend = (blend + (ranks - ranks[0]) / np.ptp(ranks)) / 2
             edges = np.interp(np.arange(1, cuts + 1) / (cuts + 1), blend, distinct)
         return cls(edges, blanks=bool(counts.sum() < len(values)))
 

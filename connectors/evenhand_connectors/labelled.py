@@ -1,0 +1,130 @@
+"""SPSS, Stata and SAS files, through pyreadstat. Codes stay as they are, and their labels travel beside them."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.plugin import DataError, Dataset, Labels, level_of, match_key
+from evenhand_connectors.spreadsheets import whole_if_possible
+
+READERS = {".sav": "sav", ".zsav": "sav", ".por": "por", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
+
+
+def read_labelled(path: Path) -> tuple[pl.DataFrame, dict[str, Labels]]:
+    kind = READERS[path.suffix.lower()]
+    options: dict[str, Any] = {"user_missing": True} if kind in ("sav", "dta", "sas7bdat") else {}
+    with _pyreadstat(f"read {path}") as library:
+        columns, facts = getattr(library, f"read_{kind}")(str(path), output_format="dict", **options)
+        values = dict(facts.variable_value_labels)
+        # SAS keeps its labels in a catalogue beside the data.
+        catalogues = [path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")] if kind == "sas7bdat" else []
+        for catalogue in filter(Path.exists, reversed(catalogues)):
+            formats = library.read_sas7bcat(str(catalogue), output_format="dict")[1].value_labels
+            values |= {name: formats[own] for name, own in facts.variable_to_label.items() if own in formats}
+    labels = {}
+    for name in columns:
+        ranges = [(rule["lo"], rule["hi"]) for rule in facts.missing_ranges.get(name, ())]
+        missing = [low if isinstance(low, str) else (low, high) for low, high in ranges]
+        coded = {str(level_of(code)): str(text) for code, text in values.get(name, {}).items()}
+        own = Labels(
+            coded, [*missing, *facts.missing_user_values.get(name, ())], facts.column_names_to_labels.get(name)
+        )
+        if own.values or own.missing or own.title:
+            labels[name] = own
+    tagged = facts.missing_user_values
+    return pl.DataFrame({name: _column(cells, name in tagged) for name, cells in columns.items()}), labels
+
+
+def _column(cells: Any, has_tags: bool) -> pl.Series:
+    """Numbers with tagged blanks among them, such as Stata's .a, can only be held as text."""
+    column = (
+        pl.Series(list(map(level_of, cells)), dtype=pl.String) if has_tags else pl.Series(list(cells), strict=False)
+    )
+    return whole_if_possible(
+        column.cast(pl.Float64).fill_nan(None) if column.dtype in (pl.Float64, pl.Null) else column
+    )
+
+
+def write_spss(rows: Dataset, frame: pl.DataFrame, path: Path) -> None:
+    def rules(labels: Labels) -> list[object]:
+        return [
+            rule if isinstance(rule, str) else rule[0] if rule[0] == rule[1] else {"lo": rule[0], "hi": rule[1]}
+            for rule in labels.missing
+        ]
+
+    described = _described(rows, frame)
+    missing = {name: rules(labels) for name, labels in described.items() if labels.missing}
+    values = {
+        name: dict(labels.values)
+        if frame[name].dtype == pl.String
+        else {float(code): text for code, text in labels.values.items() if not code.isalpha()}
+        for name, labels in described.items()
+        if labels.values
+    }
+    with _pyreadstat(f"write {path.name}") as library:
+        library.write_sav(
+            _plain(frame), str(path), missing_ranges=missing, variable_value_labels=values, **_titles(described)
+        )
+
+
+def write_stata(rows: Dataset, frame: pl.DataFrame, path: Path) -> None:
+    """Stata labels only numbers, and its missing codes are .a to .z, which others therefore become."""
+    described, table = _described(rows, frame), _plain(frame).to_pandas()
+    values: dict[str, dict[object, str]] = {}
+    tags: dict[str, list[object]] = {}
+    for name, own in ((name, own) for name, own in described.items() if own.values or own.missing):
+        cells = frame[name].to_list()
+        codes = sorted({*filter(None, map(level_of, cells)), *own.values})
+        absent = list(filter(own.is_missing, codes))
+        stored: dict[str | None, object] = {code: match_key(code) for code in codes if code not in absent}
+        if len(absent) > 26 or not all(isinstance(number, float) for number in stored.values()):
+            table[name] = rows.column(name).cast(pl.String).to_list()
+            continue
+        letters = [code.lower() if code.isalpha() else chr(ord("a") + place) for place, code in enumerate(absent)]
+        stored |= dict(zip(absent, letters, strict=True))
+        values[name], tags[name] = {stored[code]: text for code, text in own.values.items()}, [*letters]
+        if letters:
+            table[name] = np.array([stored.get(level_of(cell), np.nan) for cell in cells], dtype=object)
+    whole = {
+        name: {int(code) if isinstance(code, float) else code: text for code, text in own.items()}
+        for name, own in values.items()
+        if own
+    }
+    with _pyreadstat(f"write {path.name}") as library:
+        library.write_dta(table, str(path), missing_user_values=tags, variable_value_labels=whole, **_titles(described))
+
+
+def _described(rows: Dataset, frame: pl.DataFrame) -> dict[str, Labels]:
+    return {name: labels for name, labels in rows.labels.items() if name in frame.columns}
+
+
+def _titles(described: Mapping[str, Labels]) -> dict[str, Any]:
+    return {"column_labels": {name: labels.title for name, labels in described.items() if labels.title} or None}
+
+
+def _plain(frame: pl.DataFrame) -> pl.DataFrame:
+    """Neither format has categories or 64-bit integers."""
+
+    def plain(column: pl.Series) -> pl.Series:
+        largest = column.cast(pl.Float64).abs().max() if column.dtype.is_integer() else None
+        if isinstance(largest, float) and largest > 2e9:
+            return column.cast(pl.Float64 if largest < 2**53 else pl.String)
+        return column.cast(pl.String) if column.dtype in (pl.Enum, pl.Categorical, pl.Null) else column
+
+    return pl.DataFrame(list(map(plain, frame)))
+
+
+@contextlib.contextmanager
+def _pyreadstat(task: str) -> Iterator[Any]:
+    import pyreadstat
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield pyreadstat
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
+        raise DataError(f"Cannot {task}: {error}.") from None

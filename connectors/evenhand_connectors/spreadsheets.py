@@ -1,0 +1,66 @@
+"""Excel and OpenDocument sheets. Cells keep their own types, and a column that mixes them becomes text."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from evenhand.plugin import DataError, Source, TextFormat, UsageError, evident_mark, listing, matching_name, suggest
+from evenhand_connectors.layout import PROBE_ROWS, column_names, find_header
+
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def read_sheet(path: Path, source: Source) -> tuple[pl.DataFrame, TextFormat]:
+    rows = [row for row in _cells(path, source) if any(cell != "" and not str(cell).isspace() for cell in row)]
+    if not rows:
+        raise DataError(f"{path} is empty.")
+    header = find_header([[_text(cell) or "" for cell in row] for row in rows[:PROBE_ROWS]])
+    columns = [_column(cells[1:]) for cells in zip(*rows[header:], strict=True)]
+    titles = [_text(cell) or "" for cell in rows[header]]
+    used = [place for place, column in enumerate(columns) if titles[place].strip() or column.count()]
+    names = column_names([titles[place] for place in used], [["."] * len(used)], str(path))
+    frame = pl.DataFrame({str(name): columns[place] for name, place in zip(names, used, strict=True)})
+    texts = (column.head(PROBE_ROWS) for column in frame if column.dtype == pl.String)
+    return frame, TextFormat(decimal=evident_mark(texts) or ".")
+
+
+def _cells(path: Path, source: Source) -> list[list[Any]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            load = partial(book.get_sheet_by_name, load_merged_cells=False)
+            if source.table:
+                if (name := matching_name(source.table, book.sheet_names)) is None:
+                    raise DataError(f"{path} has no sheet {source.table!r}.", suggest(source.table, book.sheet_names))
+                return load(name).to_python()
+            shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            filled = [sheet for sheet in map(load, shown) if sheet.height]
+            if len(filled) > 1:
+                names = listing(sheet.name for sheet in filled)
+                raise UsageError(f"{path} has the sheets {names}.", f"Name one with --{source.role}-table.")
+            return filled[0].to_python() if filled else []
+    except CalamineError as error:
+        raise DataError(f"Cannot read {path} as a workbook: {error}.") from None
+
+
+def _column(cells: Sequence[Any]) -> pl.Series:
+    kinds = {type(cell) for cell in cells if cell != ""}
+    if kinds and kinds <= {int, float}:
+        return whole_if_possible(pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64))
+    if len(kinds) == 1:
+        return pl.Series([None if cell == "" else cell for cell in cells])
+    return pl.Series(list(map(_text, cells)), dtype=pl.String)
+
+
+def _text(cell: object) -> str | None:
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell) or None
+
+
+def whole_if_possible(column: pl.Series) -> pl.Series:
+    """These formats store every number as a double, and a code 1 should not come back as 1.0."""
+    is_whole = column.dtype.is_float() and ((column == column.round()) & (column.abs() < 2**53)).all()
+    return column.cast(pl.Int64) if is_whole else column

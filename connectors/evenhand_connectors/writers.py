@@ -1,0 +1,54 @@
+"""Writes each kind of file, whole or not at all."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+
+from evenhand.plugin import DataError, Dataset, TextFormat, draft_of, write_workbook
+from evenhand_connectors.labelled import write_spss, write_stata
+from evenhand_connectors.spreadsheets import whole_if_possible
+
+
+def write_file(rows: Dataset, path: Path) -> bool:
+    """False where the suffix is unknown."""
+    if (suffix := path.suffix.lower()) == ".xlsx":
+        write_workbook(typed(rows, rows.decoded()), path)
+    elif suffix in _WRITERS:
+        try:
+            with draft_of(path) as draft:
+                _WRITERS[suffix](rows, draft)
+        except pl.exceptions.PolarsError as error:
+            raise DataError(f"Cannot write {path}: {error}.") from None
+    return suffix in (".xlsx", *_WRITERS)
+
+
+def typed(rows: Dataset, frame: pl.DataFrame) -> pl.DataFrame:
+    """Text from a file without types becomes numbers where nothing is lost: not 007, 48% or NA."""
+    if rows.text_format is None:
+        return frame
+    mark = rows.text_format.decimal or "."
+
+    def convert(column: pl.Series) -> pl.Series:
+        plain = rf"^-?(0|[1-9][0-9]{{0,14}})([{mark}][0-9]+)?([eE][-+]?[0-9]{{1,2}})?$"
+        if column.dtype != pl.String or not column.count() or not column.str.contains(plain).all():
+            return column
+        return whole_if_possible(column.str.replace(",", ".", literal=True).cast(pl.Float64))
+
+    return pl.DataFrame(list(map(convert, frame)))
+
+
+def _write_text(rows: Dataset, path: Path, separator: str | None = None) -> None:
+    style = rows.text_format or TextFormat()
+    separator = separator or (";" if style.separator == ";" else ",")
+    rows.decoded().write_csv(path, separator=separator, decimal_comma=style.decimal == ",")
+
+
+_WRITERS: dict[str, Callable[[Dataset, Path], None]] = {
+    ".csv": _write_text,
+    ".tsv": lambda rows, path: _write_text(rows, path, "\t"),
+    ".json": lambda rows, path: typed(rows, rows.decoded()).write_json(path),
+    ".parquet": lambda rows, path: typed(rows, rows.decoded()).write_parquet(path),
+    ".sav": lambda rows, path: write_spss(rows, typed(rows, rows.frame), path),
+    ".dta": lambda rows, path: write_stata(rows, typed(rows, rows.frame), path),
+}

@@ -1,0 +1,52 @@
+"""From a description of a population to a census of it."""
+
+from collections.abc import Mapping
+
+from evenhand.data.census import Census
+from evenhand.data.dataset import Dataset
+from evenhand.data.levels import level_of
+from evenhand.data.margins import Entry, Margins, entries_of_dict, entries_of_table
+from evenhand.data.margins_census import MarginsCensus
+from evenhand.data.sources import Population, Sample
+from evenhand.data.table_census import TableCensus
+from evenhand.data.tables import Source
+from evenhand.errors import UsageError
+from evenhand.settings import Settings
+from evenhand.storage import Storage
+
+
+def open_census(storage: Storage, population: object, settings: Settings) -> Census | None:
+    if settings.population_where and (population is None or isinstance(population, Margins)):
+        raise UsageError("--population-where needs a population in a table.")
+    if population is None:
+        return None
+    if isinstance(population, Margins):
+        return MarginsCensus(*read_margins(storage, population), settings.population_size)
+    described = population if isinstance(population, Population) else Population(population)
+    table = storage.open(
+        Source(described.source, described.table, described.query, settings.population_where, "population")
+    )
+    if not table.labels:
+        return TableCensus(table, described, settings, None)
+    labelled = Dataset.read(table, settings.quantities)
+    return TableCensus(storage.open(Source(labelled.decoded(), role="population")), described, settings, labelled)
+
+
+def read_margins(storage: Storage, margins: Margins, within: str | None = None) -> tuple[list[Entry], str]:
+    """The entries, and what messages call them."""
+    if not isinstance(margins.source, Mapping):
+        table = Dataset.read(storage.open(Source(margins.source, margins.table, role="margins")))
+        return list(entries_of_table(table, within)), table.name
+    groups = margins.source if within else {None: margins.source}
+    return [
+        entry._replace(group=level_of(group))
+        for group, tables in groups.items()
+        for entry in entries_of_dict(tables, margins.unit)
+    ], "the margins"
+
+
+def sources_of(*described: object) -> list[Source]:
+    return [
+        Source(item.source, item.table) if isinstance(item, Sample | Population | Margins) else Source(item)
+        for item in described
+    ]
