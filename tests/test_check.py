@@ -51,3 +51,8 @@ def test_small_levels_merge_with_a_neighbour_or_the_next_smallest():
         assert fit.variables[name].levels == levels
         assert fit.weights[0] * sample[name].count(sample[name][0]) / 15 == pytest.approx(share)
         assert levels[1] in fit.notes[0]
+
+
+def test_a_level_without_a_target_is_not_merged_into_one_that_has():
+    sample, margins = {"g": list("aaaabbbc?")}, eh.Margins({"g": {"a": 0.5, "b": 0.25, "c": 0.25}})
+    assert_allclose(eh.adjust(sample, margins, merge_below=2, unmatched="drop").weights, [1] * 8 + [0])

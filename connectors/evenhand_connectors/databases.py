@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evenhand.plugin import DataError, Dataset, Source, Table, UsageError, listing, suggest
+from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError, listing, suggest
+from evenhand_connectors.connections import Database, sql_table, starts_with
 from evenhand_connectors.embedded import DuckDBExecutor, configuration
 
 
@@ -14,7 +15,7 @@ class DuckDBConnector:
     def open(self, source: Source) -> Table | None:
         location: Any = source.location
         if (path := source.path) is not None:
-            if not _is_duckdb_file(path):
+            if not starts_with(path, b"DUCK", 8):
                 return None
             return _database_table(source, DuckDBExecutor(str(path), lambda sql: _run_in_file(path, sql)))
         # Whoever holds one of these objects has imported duckdb.
@@ -28,21 +29,24 @@ class DuckDBConnector:
                 raise UsageError(f"Only a database has tables and queries, and {name} is a relation.")
             view = "evenhand_relation"
             executor = DuckDBExecutor(name, lambda sql: contextlib.nullcontext(location.query(view, sql)))
-            return _sql_table(Source(location, view, where=source.where), executor, name)
+            return sql_table(Source(location, view, where=source.where), executor, name)
         return None
 
-    def write(self, rows: Dataset, destination: Source, key: str | None) -> bool:
-        return False
-
-
-def _is_duckdb_file(path: Path) -> bool:
-    try:
-        if not path.is_file():
+    def write(self, rows: Dataset, destination: Destination) -> bool:
+        path, location = destination.path, destination.location
+        is_file = path is not None and (starts_with(path, b"DUCK", 8) or path.suffix.lower() == ".duckdb")
+        if not (is_file or type(location).__name__ == "DuckDBPyConnection"):
             return False
-        with path.open("rb") as file:
-            return file.read(12)[8:] == b"DUCK"
-    except OSError:
-        return False
+        import duckdb
+
+        from evenhand_connectors.table_writing import write_table
+
+        def connect() -> Any:
+            # A cursor is a connection of its own, so the caller's transaction is not touched.
+            return duckdb.connect(path, config=configuration()) if path else location.cursor()  # type: ignore[attr-defined]
+
+        write_table(Database(str(path or "the database"), "duckdb", connect), rows, destination)
+        return True
 
 
 @contextlib.contextmanager
@@ -59,7 +63,7 @@ def _run_in_file(path: Path, sql: str) -> Iterator[Any]:
 
 def _database_table(source: Source, executor: DuckDBExecutor) -> Table:
     if source.query:
-        return _sql_table(source, executor, f"the query on {executor.name}")
+        return sql_table(source, executor, f"the query on {executor.name}")
     listed = executor.fetch("SELECT table_name FROM information_schema.tables ORDER BY 1").to_series().to_list()
     if source.table is None:
         raise UsageError(
@@ -68,11 +72,4 @@ def _database_table(source: Source, executor: DuckDBExecutor) -> Table:
         )
     if source.table.rpartition(".")[2].casefold() not in map(str.casefold, listed):
         raise DataError(f"There is no table {source.table!r} in {executor.name}.", suggest(source.table, listed))
-    return _sql_table(source, executor, source.table)
-
-
-def _sql_table(source: Source, executor: DuckDBExecutor, name: str) -> Table:
-    from evenhand_connectors.queries import database_relation
-    from evenhand_connectors.sql_table import SqlTable
-
-    return SqlTable(name, executor, database_relation(source, executor.dialect), source.where)
+    return sql_table(source, executor, source.table)

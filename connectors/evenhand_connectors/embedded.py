@@ -58,6 +58,7 @@ class DuckDBExecutor:
     run: Callable[[str], AbstractContextManager[Any]]
     explain: Callable[[str], str] = first_lines
     dialect: str = "duckdb"
+    knows_types: bool = True
 
     def fetch(self, sql: str) -> pl.DataFrame:
         with self._opened(sql) as result:

@@ -3,7 +3,7 @@
 import glob
 from pathlib import Path
 
-from evenhand.plugin import DataError, Dataset, Source, Table, UsageError, suggest
+from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError, suggest
 from evenhand_connectors import labelled, spreadsheets
 from evenhand_connectors.embedded import DuckDBExecutor, Embedded
 from evenhand_connectors.frames import FrameTable
@@ -16,7 +16,7 @@ class FileConnector:
 
     def open(self, source: Source) -> Table | None:
         path = source.path
-        if path is None or "://" in str(source.location):
+        if path is None:
             return None
         try:
             parquet = _parquet_pattern(path)
@@ -36,14 +36,8 @@ class FileConnector:
         except (OSError, UnicodeError) as error:
             raise DataError(f"Cannot read {path}: {error}.") from None
 
-    def write(self, rows: Dataset, destination: Source, key: str | None) -> bool:
-        path = destination.path
-        return (
-            path is not None
-            and destination.table is None
-            and "://" not in str(destination.location)
-            and write_file(rows, path)
-        )
+    def write(self, rows: Dataset, destination: Destination) -> bool:
+        return destination.path is not None and destination.table is None and write_file(rows, destination.path)
 
     def _open_in_memory(self, path: Path, source: Source) -> Table:
         if path.suffix.lower() in spreadsheets.SUFFIXES:

@@ -10,6 +10,7 @@ import polars as pl
 from evenhand.plugin import (
     DataError,
     Dataset,
+    Destination,
     Key,
     Labels,
     Measure,
@@ -42,7 +43,7 @@ class FrameConnector:
         table = FrameTable(name, frame, self._embedded)
         return table.in_sql(source.where) if source.where else table
 
-    def write(self, rows: Dataset, destination: Source, key: str | None) -> bool:
+    def write(self, rows: Dataset, destination: Destination) -> bool:
         return False
 
 
@@ -53,7 +54,7 @@ class FrameTable:
         self,
         name: str,
         frame: pl.DataFrame,
-        embedded: Embedded,
+        embedded: Embedded | None = None,
         text_format: TextFormat | None = None,
         labels: Mapping[str, Labels] | None = None,
     ) -> None:
@@ -61,7 +62,7 @@ class FrameTable:
         self.name = name
         self.text_format = text_format
         self._frame = frame
-        self._embedded = embedded
+        self._embedded = embedded or Embedded()
 
     @property
     def schema(self) -> pl.Schema:
@@ -71,6 +72,9 @@ class FrameTable:
         # The caller may change their frame in place later; a clone shares the data but not that.
         frame = self._frame.clone() if columns is None else _pick(self._frame, columns)
         return frame if limit is None else frame.head(limit)
+
+    def distinct(self, column: str, limit: int) -> int:
+        return self._frame.get_column(column).head(limit).n_unique()
 
     def batches(self, columns: Sequence[str], size: int) -> Iterator[pl.DataFrame]:
         return _pick(self._frame, columns).iter_slices(size)

@@ -1,7 +1,6 @@
 """SPSS, Stata and SAS files, through pyreadstat. Codes stay as they are, and their labels travel beside them."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -58,6 +57,9 @@ def write_spss(rows: Dataset, frame: pl.DataFrame, path: Path) -> None:
         ]
 
     described = _described(rows, frame)
+    for name in described:
+        column, described[name] = _without_tags(frame[name], described[name])
+        frame = frame.with_columns(column)
     missing = {name: rules(labels) for name, labels in described.items() if labels.missing}
     values = {
         name: dict(labels.values)
@@ -68,12 +70,12 @@ def write_spss(rows: Dataset, frame: pl.DataFrame, path: Path) -> None:
     }
     with _pyreadstat(f"write {path.name}") as library:
         library.write_sav(
-            _plain(frame), str(path), missing_ranges=missing, variable_value_labels=values, **_titles(described)
+            _plain(frame), str(path), missing_ranges=missing, variable_value_labels=values, **_titles(described, 255)
         )
 
 
 def write_stata(rows: Dataset, frame: pl.DataFrame, path: Path) -> None:
-    """Stata labels only numbers, and its missing codes are .a to .z, which others therefore become."""
+    """Stata labels only whole numbers, and its missing codes are .a to .z, which others therefore become."""
     described, table = _described(rows, frame), _plain(frame).to_pandas()
     values: dict[str, dict[object, str]] = {}
     tags: dict[str, list[object]] = {}
@@ -82,7 +84,10 @@ def write_stata(rows: Dataset, frame: pl.DataFrame, path: Path) -> None:
         codes = sorted({*filter(None, map(level_of, cells)), *own.values})
         absent = list(filter(own.is_missing, codes))
         stored: dict[str | None, object] = {code: match_key(code) for code in codes if code not in absent}
-        if len(absent) > 26 or not all(isinstance(number, float) for number in stored.values()):
+        if len(absent) > 26 or not all(
+            isinstance(number, float) and (number.is_integer() or code not in own.values)
+            for code, number in stored.items()
+        ):
             table[name] = rows.column(name).cast(pl.String).to_list()
             continue
         letters = [code.lower() if code.isalpha() else chr(ord("a") + place) for place, code in enumerate(absent)]
@@ -96,15 +101,32 @@ def write_stata(rows: Dataset, frame: pl.DataFrame, path: Path) -> None:
         if own
     }
     with _pyreadstat(f"write {path.name}") as library:
-        library.write_dta(table, str(path), missing_user_values=tags, variable_value_labels=whole, **_titles(described))
+        library.write_dta(
+            table, str(path), missing_user_values=tags, variable_value_labels=whole, **_titles(described, 80)
+        )
 
 
 def _described(rows: Dataset, frame: pl.DataFrame) -> dict[str, Labels]:
     return {name: labels for name, labels in rows.labels.items() if name in frame.columns}
 
 
-def _titles(described: Mapping[str, Labels]) -> dict[str, Any]:
-    return {"column_labels": {name: labels.title for name, labels in described.items() if labels.title} or None}
+def _titles(described: Mapping[str, Labels], most_bytes: int) -> dict[str, Any]:
+    titles = {name: labels.title.encode()[:most_bytes] for name, labels in described.items() if labels.title}
+    return {"column_labels": {name: title.decode(errors="ignore") for name, title in titles.items()} or None}
+
+
+def _without_tags(column: pl.Series, labels: Labels) -> tuple[pl.Series, Labels]:
+    """SPSS has no .a to .z, so they become codes below all the others, declared missing."""
+    tags = [rule for rule in labels.missing if isinstance(rule, str)]
+    if not tags or column.dtype != pl.String or not all(len(tag) == 1 and tag.isalpha() for tag in tags):
+        return column, labels
+    numbers = column.cast(pl.Float64, strict=False)
+    if not numbers.count() or numbers.count() + column.is_in(tags).sum() < column.count():
+        return column, labels
+    start = int(min(np.nanmin(numbers.to_numpy()), 0)) - 100
+    codes = {tag: str(start - place) for place, tag in enumerate(tags)}
+    values = {codes.get(code, code): text for code, text in labels.values.items()}
+    return column.replace(codes).cast(pl.Float64), Labels(values, [(start - len(tags), start)], labels.title)
 
 
 def _plain(frame: pl.DataFrame) -> pl.DataFrame:
@@ -124,7 +146,6 @@ def _pyreadstat(task: str) -> Iterator[Any]:
     import pyreadstat
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield pyreadstat
+        yield pyreadstat
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise DataError(f"Cannot {task}: {error}.") from None

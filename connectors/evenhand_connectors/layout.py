@@ -3,13 +3,14 @@
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
 
-from evenhand.plugin import DataError, TextFormat, evident_mark
+from evenhand.plugin import NUMBER, DataError, TextFormat, evident_mark
 
 _SEPARATORS = (",", ";", "\t", "|")
 PROBE_ROWS = 300
@@ -32,7 +33,7 @@ def find_layout(text: str, name: str) -> Layout:
     rows = readings[separator]
     if not any(map(_filled, rows)):
         raise DataError(f"{name} is empty.")
-    skip = find_header(rows)
+    skip = find_header(rows, name)
     header = rows[skip]
     body = [row for row in rows[skip + 1 :] if len(row) == len(header)]
     columns = [pl.Series(cells, dtype=pl.String) for cells in zip(*body, strict=True)]
@@ -42,7 +43,7 @@ def find_layout(text: str, name: str) -> Layout:
     return Layout(TextFormat(separator, decimal), column_names(header, body, name), skip)  # type: ignore[arg-type]
 
 
-def find_header(rows: Sequence[Sequence[str]]) -> int:
+def find_header(rows: Sequence[Sequence[str]], name: str) -> int:
     """The first row that names nearly all the columns that hold anything. Titles fill a cell or two."""
     width = _usual_width(rows)
     used = max(_filled(row) for row in rows if len(row) == width)
@@ -50,6 +51,9 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
         # pandas and R leave the column of row names without a name.
         named = _filled(row) + (len(row) > 1 and _filled(row) > 0 and not row[0].strip())
         if named >= 0.8 * used and (width > 1 or len(row) == 1):
+            above = rows[index - 1] if index else ()
+            if len(above) == len(row) and _filled(above) > 1 and any(re.match(NUMBER["."], cell) for cell in row):
+                raise DataError(f"The header of {name} leaves several columns without a name.", "Name or remove them.")
             return index
     return 0
 

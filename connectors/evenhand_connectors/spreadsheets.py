@@ -1,6 +1,7 @@
 """Excel and OpenDocument sheets. Cells keep their own types, and a column that mixes them becomes text."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,14 @@ def read_sheet(path: Path, source: Source) -> tuple[pl.DataFrame, TextFormat]:
     rows = [row for row in _cells(path, source) if any(cell != "" and not str(cell).isspace() for cell in row)]
     if not rows:
         raise DataError(f"{path} is empty.")
-    header = find_header([[_text(cell) or "" for cell in row] for row in rows[:PROBE_ROWS]])
+    header = find_header([[_text(cell) or "" for cell in row] for row in rows[:PROBE_ROWS]], str(path))
     columns = [_column(cells[1:]) for cells in zip(*rows[header:], strict=True)]
     titles = [_text(cell) or "" for cell in rows[header]]
     used = [place for place, column in enumerate(columns) if titles[place].strip() or column.count()]
     names = column_names([titles[place] for place in used], [["."] * len(used)], str(path))
     frame = pl.DataFrame({str(name): columns[place] for name, place in zip(names, used, strict=True)})
     texts = (column.head(PROBE_ROWS) for column in frame if column.dtype == pl.String)
-    return frame, TextFormat(decimal=evident_mark(texts) or ".")
+    return frame, TextFormat("", evident_mark(texts) or ".")
 
 
 def _cells(path: Path, source: Source) -> list[list[Any]]:
@@ -51,7 +52,7 @@ def _column(cells: Sequence[Any]) -> pl.Series:
     kinds = {type(cell) for cell in cells if cell != ""}
     if kinds and kinds <= {int, float}:
         return whole_if_possible(pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64))
-    if len(kinds) == 1:
+    if len(kinds) == 1 and timedelta not in kinds:
         return pl.Series([None if cell == "" else cell for cell in cells])
     return pl.Series(list(map(_text, cells)), dtype=pl.String)
 

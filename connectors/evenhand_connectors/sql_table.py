@@ -8,7 +8,21 @@ import polars as pl
 from sqlglot import exp
 
 from evenhand.plugin import Key, Labels, Measure, Number, TextFormat
-from evenhand_connectors import queries
+from evenhand_connectors.queries import Queries
+from evenhand_connectors.relations import relation
+
+_ROWS_THAT_SHOW_TYPES = 200
+_HAVE_GROUPING_SETS = (
+    "duckdb",
+    "postgres",
+    "spark",
+    "databricks",
+    "redshift",
+    "snowflake",
+    "bigquery",
+    "trino",
+    "tsql",
+)
 
 
 class Executor(Protocol):
@@ -16,6 +30,10 @@ class Executor(Protocol):
 
     @property
     def dialect(self) -> str: ...
+
+    @property
+    def knows_types(self) -> bool:
+        """Whether a result without rows still says what its columns hold."""
 
     def fetch(self, sql: str) -> pl.DataFrame: ...
 
@@ -36,35 +54,43 @@ class SqlTable:
         self.name = name
         self.text_format = text_format
         self._executor = executor
-        self._source = queries.relation(base, where, executor.dialect, text_format)
+        source = relation(base, where, executor.dialect, text_format)
+        self._queries = Queries(source, executor.dialect, lambda column: self.schema[column] == pl.Boolean)
 
     @cached_property
     def schema(self) -> pl.Schema:
-        return self.read(limit=0).schema
+        schema = self.read(limit=0 if self._executor.knows_types else _ROWS_THAT_SHOW_TYPES).schema
+        return pl.Schema({name: pl.String if dtype == pl.Null else dtype for name, dtype in schema.items()})
 
     def read(self, columns: Sequence[str] | None = None, limit: int | None = None) -> pl.DataFrame:
-        return self._executor.fetch(self._sql(queries.rows(self._source, columns, limit)))
+        return self._fetch(self._queries.rows(columns, limit))
+
+    def distinct(self, column: str, limit: int) -> int:
+        return int(self._fetch(self._queries.distinct(column, limit)).item())
 
     def batches(self, columns: Sequence[str], size: int) -> Iterator[pl.DataFrame]:
-        return self._executor.stream(self._sql(queries.rows(self._source, columns)), size)
+        frames = self._executor.stream(self._queries.rows(columns).sql(self._executor.dialect, copy=False), size)
+        return (frame for frame in frames if frame.height)
 
     def aggregate(self, groupings: Sequence[Sequence[Key]], measures: Sequence[Measure]) -> list[pl.DataFrame]:
+        if len(groupings) > 1 and self._executor.dialect not in _HAVE_GROUPING_SETS:
+            return [self.aggregate([grouping], measures)[0] for grouping in groupings]
         keys = list(dict.fromkeys(key for grouping in groupings for key in grouping))
         positions = [[keys.index(key) for key in grouping] for grouping in groupings]
         distinct = list(dict.fromkeys(tuple(sorted(grouping)) for grouping in positions))
-        result = self._executor.fetch(self._sql(queries.aggregate(self._source, keys, distinct, measures)))
-        flags = [f"g{index}" for index in range(len(keys))]
-        parts: dict[tuple[int, ...], pl.DataFrame] = result.partition_by(flags, as_dict=True) if keys else {(): result}
-        sums = [f"m{index}" for index in range(len(measures))]
+        result = self._fetch(self._queries.aggregate(keys, distinct, measures))
+        # By position, since some engines change the case of names.
+        sums, flags = result.columns[len(keys) :][: len(measures)], result.columns[len(keys) + len(measures) :]
+        parts = result.partition_by(flags, as_dict=True) if flags else {(0,) * len(keys): result}
         return [
             parts.get(tuple(int(index not in grouping) for index in range(len(keys))), result.clear())[
-                [*(f"k{index}" for index in grouping), *sums]
+                [*(result.columns[index] for index in grouping), *sums]
             ]
             for grouping in positions
         ]
 
     def quantiles(self, number: Number, shares: Sequence[float], weight: Number | None) -> list[float | None]:
-        return list(self._executor.fetch(self._sql(queries.quantiles(self._source, number, shares, weight))).row(0))
+        return list(self._fetch(self._queries.quantiles(number, shares, weight)).row(0))
 
-    def _sql(self, query: exp.Select) -> str:
-        return query.sql(self._executor.dialect, copy=False)
+    def _fetch(self, query: exp.Select) -> pl.DataFrame:
+        return self._executor.fetch(query.sql(self._executor.dialect, copy=False))

@@ -24,16 +24,17 @@ def write_file(rows: Dataset, path: Path) -> bool:
 
 
 def typed(rows: Dataset, frame: pl.DataFrame) -> pl.DataFrame:
-    """Text from a file without types becomes numbers where nothing is lost: not 007, 48% or NA."""
-    if rows.text_format is None:
+    """Text from a file without types becomes numbers where nothing is lost: not 007, 48%, or 1.1 beside 1.10."""
+    if rows.text_format is None or not rows.text_format.separator:
         return frame
     mark = rows.text_format.decimal or "."
 
     def convert(column: pl.Series) -> pl.Series:
-        plain = rf"^-?(0|[1-9][0-9]{{0,14}})([{mark}][0-9]+)?([eE][-+]?[0-9]{{1,2}})?$"
+        plain = rf"^-?(0|[1-9][0-9]{{0,14}})([{mark}][0-9]+)?([eE][-+][0-9]{{1,2}})?$"
         if column.dtype != pl.String or not column.count() or not column.str.contains(plain).all():
             return column
-        return whole_if_possible(column.str.replace(",", ".", literal=True).cast(pl.Float64))
+        numbers = column.str.replace(",", ".", literal=True).cast(pl.Float64)
+        return whole_if_possible(numbers) if numbers.n_unique() == column.n_unique() else column
 
     return pl.DataFrame(list(map(convert, frame)))
 

@@ -7,6 +7,7 @@
 from evenhand.context import Progress
 from evenhand.data.margins import Margins
 from evenhand.data.sources import Population, Sample
+from evenhand.data.tables import Destination
 from evenhand.engine import Engine
 from evenhand.errors import CancelledError, DataError, EvenhandError, FitError, PluginError, UsageError
 from evenhand.fit import Fit
@@ -15,6 +16,7 @@ from evenhand.functions import adjust, check, count
 __all__ = [
     "CancelledError",
     "DataError",
+    "Destination",
     "Engine",
     "EvenhandError",
     "Fit",

@@ -15,6 +15,7 @@ from evenhand.data.variables import Names, Term, split_names
 from evenhand.errors import DataError, Fault, FitError, counted, listing, name_rows
 from evenhand.fit import diagnose
 from evenhand.fitting import fit_study
+from evenhand.model_fit import ModelFit
 from evenhand.study import Study
 
 _FINDINGS = dict.fromkeys(["severity", "group", "variable", "level", "finding", "way_out"], pl.String)
@@ -62,7 +63,7 @@ class _Inspection:
         self.errors: dict[str, Fault] = {}
         self.warnings: dict[str, Fault] = {}
         self.bias: pl.DataFrame | None = None
-        sound = None
+        sound = fit = None
         with self._noting(self.errors):
             sound = self._sound_part(study)
         if sound:
@@ -72,7 +73,10 @@ class _Inspection:
             self._examine(sound)
         for name in outcomes:
             with self._noting(self.errors):
-                if (blank := study.aligner.rows & ~read_outcome(study.aligner, name).answered).any():
+                outcome = read_outcome(study.aligner, name)
+                if isinstance(fit, ModelFit):
+                    fit.vet(outcome)
+                if (blank := study.aligner.rows & ~outcome.answered).any():
                     way_out = "Its estimates are among those who answered, unless you add --blanks adjust."
                     self.warnings[name] = Fault(f"The outcome {name} is blank in {name_rows(blank)}.", way_out, name)
         self._warn(study.context.notes)

@@ -57,6 +57,9 @@ class Adjustment(Method):
         """What printing a fit shows of the method. It is called before any fitting, and may refuse the problem."""
         return None
 
+    def vet(self, problem: Problem, outcome: Outcome, context: Context) -> None:
+        """Refuse an outcome that the method cannot model, without fitting it. `check` calls this too."""
+
 
 class Selector(Method):
     kind = "selector"

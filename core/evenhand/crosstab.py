@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from evenhand.data.dataset import Dataset
-from evenhand.data.tables import Source
+from evenhand.data.tables import Destination
 from evenhand.inference.differences import Estimates
 from evenhand.storage import require_no_input
 from evenhand.study import Study
@@ -68,10 +68,11 @@ class Crosstab:
 
     def save(self, destination: object) -> None:
         """A workbook gets the banner layout and both tables. Any other format gets `table`."""
-        path = Source(destination).path
+        target = destination if isinstance(destination, Destination) else Destination(destination)
+        path = target.path
         if path is None or path.suffix.lower() != ".xlsx":
             rows = Dataset(self.table, "the crosstab")
-            return self.study.context.registry.write(rows, Source(destination), self.study.sources)
+            return self.study.context.registry.write(rows, target, self.study.sources)
         from evenhand.workbooks import write_crosstab
 
         require_no_input(path, self.study.sources)

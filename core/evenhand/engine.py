@@ -14,12 +14,12 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.margins import Margins
 from evenhand.data.sources import Sample
 from evenhand.data.table_census import TableCensus
-from evenhand.data.tables import Source
+from evenhand.data.tables import Destination
 from evenhand.data.variables import Names, On
 from evenhand.errors import DataError, UsageError
 from evenhand.fit import Fit
 from evenhand.fitting import fit_groups, fit_study, group_names
-from evenhand.opening import open_census, read_margins, sources_of
+from evenhand.opening import open_census, read_margins, source_of
 from evenhand.registry import Registry
 from evenhand.settings import Settings
 from evenhand.study import Study, given_terms, require_terms
@@ -88,7 +88,8 @@ class Engine:
         assert counted is not None
         table = cells_table(counted) if cells else margins_table(counted, terms)
         if output is not None:
-            self.registry.write(Dataset(table, "the counts"), Source(output), sources_of(population))
+            destination = output if isinstance(output, Destination) else Destination(output)
+            self.registry.write(Dataset(table, "the counts"), destination, [source_of(population, "population")])
         return table
 
     def methods(self) -> list[type[Method]]:
@@ -116,8 +117,9 @@ class Engine:
         census = None if margins else open_census(registry, population, settings)
         context.progress("reading the sample")
         described = sample if isinstance(sample, Sample) else Sample(sample)
-        table = registry.open(Source(described.source, described.table, described.query, role="sample"))
+        inputs = [source_of(described, "sample"), source_of(population, "population")]
+        table = registry.open(inputs[0])
         aligner = Aligner(Dataset.read(table, settings.quantities), census, settings)
         on = on if on is None or isinstance(on, str) else list(on)
-        study = Study(chosen, described, on, aligner, context, sources_of(described, population))
+        study = Study(chosen, described, on, aligner, context, inputs)
         return split(study, margins) if settings.within else (study, {})

@@ -1,5 +1,6 @@
 """A finished adjustment: what every method's result has in common."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -13,12 +14,13 @@ from evenhand.contracts import Adjustment, Diagnosis, Diagnostic, Evidence, Weig
 from evenhand.crosstab import Crosstab, crosstab
 from evenhand.data.dataset import Dataset
 from evenhand.data.outcomes import Outcome, read_outcome
-from evenhand.data.tables import Source
+from evenhand.data.tables import Destination
 from evenhand.data.variables import Names, On, Variable, parse_terms, split_names
 from evenhand.errors import DataError, UsageError, collect, listing
 from evenhand.inference.differences import Estimates
 from evenhand.inference.regression import Family
 from evenhand.inference.statistics import Request
+from evenhand.provenance import provenance
 from evenhand.settings import Settings
 from evenhand.study import Study
 
@@ -112,16 +114,44 @@ class Fit(ABC):
         """Weighted linear or logistic regression, one row per coefficient, beside the unweighted fit."""
         self._refuse("a regression")
 
-    def weighted_sample(self, weight_name: str = "adjusted_weight") -> pl.DataFrame:
-        """The sample's rows, in order and unchanged, with the weights as a last column."""
+    def weighted_sample(self, weight_name: str = "adjusted_weight", *, replace: bool = False) -> pl.DataFrame:
+        """The sample's rows, in order and unchanged, with the weights last. `replace` lets them replace old ones."""
         self._refuse("weights")
 
-    def save(self, table: pl.DataFrame, destination: object, *, like_sample: bool = False) -> None:
-        """Write a result, whole or not at all. `like_sample` keeps the sample's labels and way of writing."""
-        rows = (
-            replace(self.study.aligner.sample, frame=table, by_code=()) if like_sample else Dataset(table, "the result")
-        )
-        self.study.context.registry.write(rows, Source(destination), self.study.sources)
+    def save_weights(
+        self,
+        destination: object,
+        weight_name: str = "adjusted_weight",
+        *,
+        table: str | None = None,
+        dialect: str | None = None,
+        replace: bool = False,
+    ) -> None:
+        """Write the weighted sample to a file, with its labels, or to a new table.
+
+        A table that exists gains the weights, in one transaction, matched by the sample's `id`.
+        """
+        self._refuse("weights")
+
+    def save(self, table: pl.DataFrame, destination: object) -> None:
+        """Write a result to a file or a `Destination`, whole or not at all."""
+        target = destination if isinstance(destination, Destination) else Destination(destination)
+        self.study.context.registry.write(Dataset(table, "the result"), target, self.study.sources)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What made the results, as plain data. It holds no password and no respondent's row."""
+        return provenance(next(iter(self.groups.values())).method if self.groups else self.method, self.study)
+
+    def to_arrow(self, table: pl.DataFrame) -> Any:
+        """A result as an Arrow table, with the provenance as JSON in its metadata, under "evenhand"."""
+        return table.to_arrow().replace_schema_metadata({"evenhand": json.dumps(self.provenance)})
+
+    def to_json(self, table: pl.DataFrame) -> str:
+        """An object with a result's `rows`, the `provenance`, the `notes` and the diagnostics' `warnings`."""
+        warnings = [warning for found in self.diagnostics().values() for warning in found.warnings]
+        rows = json.loads(table.write_json())
+        return json.dumps({"provenance": self.provenance, "notes": self.notes, "warnings": warnings, "rows": rows})
 
     def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
         """Posterior draws of the means, as chains x draws x rows of the estimate table."""

@@ -45,6 +45,14 @@ class ModelFit(Fit):
         self.estimate(outcome, by)
         return self._runs[outcome, tuple(self._names(by))]
 
+    def vet(self, outcome: Outcome) -> None:
+        """Refuse what can be refused without fitting."""
+        own = outcome.take(self.problem.positions)
+        if len(np.unique(own.values[own.answered])) < 2:
+            message = f"{own.name} has only one value, so there is nothing to model."
+            raise DataError(message, "Use a weighting method.", variable=own.name)
+        self.method.vet(self.problem, own, self.study.context)
+
     def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
         answer = self.run(outcome, by).answer
         if not isinstance(answer, Posterior):
@@ -134,10 +142,7 @@ class ModelFit(Fit):
             self.study.context.note(f"{name} is blank for {blanks}; the model is fitted to the others.")
             problem = self._supported(problem.take(answered), f" of {name}")
         question = Question(problem, outcome.take(problem.positions), cells)
-        if np.ptp(question.outcome.values) == 0:
-            raise DataError(
-                f"{name} has only one value, so there is nothing to model.", "Use a weighting method.", variable=name
-            )
+        self.vet(outcome)
         with explained("" if answered.all() else f"Among those who answered {name}: "):
             answer = self._answer(question)
         if isinstance(answer, Posterior):
@@ -158,7 +163,8 @@ class ModelFit(Fit):
         assert isinstance(self.method, OutcomeModel)
         key = (question.outcome.name, problem.names)
         if key not in self._predictors:
-            self._predictors[key] = self.method.fit(problem, question.outcome, context.afresh())
+            fitted = self.method.fit(problem, question.outcome, context.afresh())
+            self._predictors[key] = _checked(fitted, self.method, question)
         if (predictor := self._predictors[key]).draws > 1:
             return population_posterior(predictor, question, context.afresh())
         if problem.settings.variance == "taylor":
@@ -166,6 +172,18 @@ class ModelFit(Fit):
         return imputed_means(
             predictor, self.method.fit, question, resampling_for(problem, problem.base_weights, context)
         )
+
+
+def _checked(predictor: Predictor, method: OutcomeModel, question: Question) -> Predictor:
+    if not isinstance(predictor, Predictor):
+        raise PluginError(f"The outcome model {method.name} returned {type(predictor).__name__}, not a Predictor.")
+    some = question.problem.sample.take(slice(2))
+    expected = (len(question.outcome.levels or [None]), predictor.draws, len(some))
+    if (shape := np.shape(predictor.predict(some))) != expected:
+        raise PluginError(
+            f"The outcome model {method.name} predicts the shape {shape}, not parts x draws x rows {expected}."
+        )
+    return predictor
 
 
 def _groups(problem: Problem, term: Term, *, sized: bool) -> Cells:

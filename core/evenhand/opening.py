@@ -1,6 +1,7 @@
 """From a description of a population to a census of it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from evenhand.data.census import Census
 from evenhand.data.dataset import Dataset
@@ -23,9 +24,7 @@ def open_census(storage: Storage, population: object, settings: Settings) -> Cen
     if isinstance(population, Margins):
         return MarginsCensus(*read_margins(storage, population), settings.population_size)
     described = population if isinstance(population, Population) else Population(population)
-    table = storage.open(
-        Source(described.source, described.table, described.query, settings.population_where, "population")
-    )
+    table = storage.open(replace(source_of(described, "population"), where=settings.population_where))
     if not table.labels:
         return TableCensus(table, described, settings, None)
     labelled = Dataset.read(table, settings.quantities)
@@ -35,7 +34,7 @@ def open_census(storage: Storage, population: object, settings: Settings) -> Cen
 def read_margins(storage: Storage, margins: Margins, within: str | None = None) -> tuple[list[Entry], str]:
     """The entries, and what messages call them."""
     if not isinstance(margins.source, Mapping):
-        table = Dataset.read(storage.open(Source(margins.source, margins.table, role="margins")))
+        table = Dataset.read(storage.open(source_of(margins, "margins")))
         return list(entries_of_table(table, within)), table.name
     groups = margins.source if within else {None: margins.source}
     return [
@@ -45,8 +44,8 @@ def read_margins(storage: Storage, margins: Margins, within: str | None = None) 
     ], "the margins"
 
 
-def sources_of(*described: object) -> list[Source]:
-    return [
-        Source(item.source, item.table) if isinstance(item, Sample | Population | Margins) else Source(item)
-        for item in described
-    ]
+def source_of(described: object, role: str) -> Source:
+    if not isinstance(described, Sample | Population | Margins):
+        return Source(described, role=role)
+    query = None if isinstance(described, Margins) else described.query
+    return Source(described.source, described.table, query, role=role, dialect=described.dialect)

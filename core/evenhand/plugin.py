@@ -38,11 +38,22 @@ from evenhand.data.support import (
     unmatched_rows,
     unsampled_cells,
 )
-from evenhand.data.tables import Band, Connector, Key, Measure, Number, Source, Table, TextFormat
+from evenhand.data.tables import (
+    Band,
+    Connector,
+    Destination,
+    Key,
+    Measure,
+    Number,
+    Source,
+    Table,
+    TextFormat,
+    without_password,
+)
 from evenhand.data.targets import Margin, Targets, Total, require_filled, targets_for
 from evenhand.data.variables import Category, Quantity, Rows, Term, parse_terms, split_cross, split_names
 from evenhand.drafts import draft_of
-from evenhand.errors import DataError, Fault, FitError, UsageError, counted, listing, suggest
+from evenhand.errors import DataError, EvenhandError, Fault, FitError, UsageError, counted, listing, name_rows, suggest
 from evenhand.hookspecs import hookimpl
 from evenhand.inference.answers import Answer, Approximation, Posterior, Question, Run
 from evenhand.inference.averaging import mean_predictions, population_posterior, sum_by_domain, survey_variances
@@ -74,10 +85,12 @@ __all__ = [
     "Dataset",
     "DecimalMark",
     "Dependence",
+    "Destination",
     "Diagnosis",
     "Diagnostic",
     "DomainRatios",
     "Estimator",
+    "EvenhandError",
     "Evidence",
     "Fault",
     "Feature",
@@ -144,6 +157,7 @@ __all__ = [
     "match_key",
     "matching_name",
     "mean_predictions",
+    "name_rows",
     "option",
     "parse_terms",
     "part",
@@ -164,5 +178,6 @@ __all__ = [
     "unmatched_rows",
     "unsampled_cells",
     "variables_of",
+    "without_password",
     "write_workbook",
 ]

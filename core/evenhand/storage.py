@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evenhand.data.dataset import Dataset
-from evenhand.data.tables import Connector, Source, Table
+from evenhand.data.tables import Connector, Destination, Source, Table
 from evenhand.errors import DataError, UsageError
 
 
@@ -25,14 +25,17 @@ class Storage(ABC):
                 return table
         raise DataError(
             f"No connector reads {_describe(source)}.{self.describe_broken()}",
-            "Give a CSV, Parquet, Excel, SPSS, Stata, SAS or DuckDB file, or a polars, pandas or Arrow table.",
+            "Give a CSV, Parquet, Excel, SPSS, Stata, SAS or DuckDB file, "
+            "a postgresql:// or sqlite:// URL, a frame or a connection.",
         )
 
-    def write(self, rows: Dataset, destination: Source, inputs: Sequence[Source], key: str | None = None) -> None:
+    def write(self, rows: Dataset, destination: Destination, inputs: Sequence[Source]) -> None:
         if destination.table is None:
             require_no_input(destination.path, inputs)
-        if not any(connector.write(rows, destination, key) for connector in reversed(self.connectors)):
-            way_out = "Name a .csv, .tsv, .json, .parquet, .xlsx, .sav or .dta file."
+        elif destination.replace and destination.key is None and any(_is_same(destination, read) for read in inputs):
+            raise UsageError(f"{destination.table} is an input, and would be replaced.", "Add --id to update it.")
+        if not any(connector.write(rows, destination) for connector in reversed(self.connectors)):
+            way_out = "Name a .csv, .tsv, .json, .parquet, .xlsx, .sav or .dta file, or a database with --output-table."
             raise UsageError(f"No connector writes {_describe(destination)}.", way_out)
 
 
@@ -42,8 +45,13 @@ def require_no_input(path: Path | None, inputs: Sequence[Source]) -> None:
         raise UsageError(f"{path} is an input, and would be overwritten.", "Write to another file.")
 
 
+def _is_same(first: Source, second: Source) -> bool:
+    places = [source.path.resolve() if source.path else source.url or id(source.location) for source in (first, second)]
+    return places[0] == places[1] and first.table == second.table
+
+
 def _describe(source: Source) -> str:
-    if isinstance(source.location, str) and "://" in source.location:
-        # The rest of a URL may hold a password.
-        return f"{source.location.partition('://')[0]}:// addresses"
+    # The rest of a URL may hold a password.
+    if source.url:
+        return f"{source.url.partition('://')[0]}:// addresses"
     return str(source.path or f"a {type(source.location).__name__}")

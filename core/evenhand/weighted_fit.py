@@ -1,5 +1,6 @@
 """The result of a weighting method, and the estimates that the engine builds on it."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from evenhand.arrays import Floats
 from evenhand.contracts import Evidence, Weighter
 from evenhand.data.dataset import name_key
 from evenhand.data.outcomes import Outcome, read_outcome
+from evenhand.data.tables import Destination
 from evenhand.errors import DataError, UsageError, counted, explained, suggest
 from evenhand.fit import Fit, Replicates
 from evenhand.inference.differences import Estimates
@@ -51,18 +53,37 @@ class WeightedFit(Fit):
         filled[..., self.problem.positions] = scaled
         return filled
 
-    def weighted_sample(self, weight_name: str = "adjusted_weight") -> pl.DataFrame:
-        sample = self.study.aligner.sample
-        columns = {weight_name: self.weights}
-        if self.problem.settings.wants_replicates:
-            replicates = self.replicates
-            columns |= dict(zip(replicates.table(weight_name)["column"], replicates.weights.T, strict=True))
+    def weighted_sample(self, weight_name: str = "adjusted_weight", *, replace: bool = False) -> pl.DataFrame:
+        sample, columns = self.study.aligner.sample, self._weight_columns(weight_name)
         taken = set(map(name_key, sample.frame.columns))
-        for name in (name for name in columns if name_key(name) in taken):
+        for name in (name for name in columns if name_key(name) in taken and not (replace and name in sample.frame)):
             free = next(other for n in range(2, len(taken) + 3) if name_key(other := f"{weight_name}_{n}") not in taken)
-            way_out = f"Choose another name, such as --weight-name {free}."
+            way_out = f"Choose another name, such as --weight-name {free}, or add --replace."
             raise DataError(f"There is already a column {name!r} in {sample.name}.", way_out, variable=name)
-        return sample.frame.hstack([pl.Series(name, column) for name, column in columns.items()])
+        kept = [column for column in sample.frame if column.name not in columns]
+        return pl.DataFrame([*kept, *(pl.Series(name, column) for name, column in columns.items())])
+
+    def save_weights(
+        self,
+        destination: object,
+        weight_name: str = "adjusted_weight",
+        *,
+        table: str | None = None,
+        dialect: str | None = None,
+        replace: bool = False,
+    ) -> None:
+        sample, added = self.study.aligner.sample, tuple(self._weight_columns(weight_name))
+        rows = dataclasses.replace(sample, frame=self.weighted_sample(weight_name, replace=replace), by_code=())
+        key = sample.find(self.study.sample.id) if self.study.sample.id else None
+        target = Destination(destination, table, dialect=dialect, key=key, columns=added, replace=replace)
+        self.study.context.registry.write(rows, target, self.study.sources)
+
+    def _weight_columns(self, weight_name: str) -> dict[str, Floats]:
+        if not self.problem.settings.wants_replicates:
+            return {weight_name: self.weights}
+        replicates = self.replicates
+        names = replicates.table(weight_name)["column"]
+        return {weight_name: self.weights, **dict(zip(names, replicates.weights.T, strict=True))}
 
     def regress(self, formula: str, family: Family = "gaussian", *, confidence: float | None = None) -> pl.DataFrame:
         if family not in ("gaussian", "binomial"):

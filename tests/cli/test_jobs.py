@@ -49,6 +49,7 @@ def test_a_job_takes_the_next_waves_file(run, volunteers, tmp_path):
     volunteers.head(800).write_csv("wave2.csv")
     options = ["--margins", EXAMPLE / "margins.csv", "--cut", "age=35,50,65"]
     run("weight", EXAMPLE / "volunteers.csv", *options, "-o", "w1.csv", "--save-job", "a.toml")
+    assert "holds the result for the job's own sample" in run("run", "a.toml", "wave2.csv").stderr
     run("run", "a.toml", "wave2.csv", "-o", "w2.csv")
     assert (tmp_path / "w2.csv").read_text() == run("weight", "wave2.csv", *options).stdout
     assert tomllib.loads((tmp_path / "a.toml").read_text())["output"] == "w1.csv"

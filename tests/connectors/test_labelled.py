@@ -125,7 +125,7 @@ def test_real_files_open_and_are_written_with_their_labels(name, outcome, level,
     fit = eh.adjust(REFERENCE / "labelled" / name, method="none")
     assert level in fit.estimate(outcome)["level"]
     for copy in (tmp_path / "copy.sav", tmp_path / "copy.dta"):
-        fit.save(fit.weighted_sample(), copy, like_sample=True)
+        fit.save_weights(copy)
         assert eh.adjust(copy, method="none").estimate(outcome).equals(fit.estimate(outcome))
 
 
@@ -138,3 +138,23 @@ def test_real_missing_codes():
         eh.adjust(path, method="none").estimate("age")
     ages = eh.adjust(path, method="none", recode={"age": {99: None}}).estimate("age")
     assert ages.select(pl.col("estimate").round(2)).item() == 50.19
+
+
+def test_a_label_that_starts_with_its_code_is_still_asked_about(spss):
+    path = spss(pd.DataFrame({"age": [*range(20, 41), 998], "vote": 1}), {"age": {998: "998. Don't know"}})
+    with pytest.raises(eh.DataError, match="Don't know"):
+        eh.adjust(path, method="none").estimate("age")
+
+
+def test_conversions_keep_numbers_numeric_and_labels_on_their_answers(run, spss):
+    path = spss(ROWS.assign(sex=[0, 0.5, 1, 1.5]), {"sex": {0: "a", 0.5: "b", 1: "c", 1.5: "d"}})
+    run("weight", path, "-m", "none", "-o", "a.dta")
+    run("weight", "a.dta", "-m", "none", "--replace", "-o", "b.sav")
+    rows = pyreadstat.read_sav("b.sav")[0]
+    assert (rows["age"].mean(), rows["sex"].tolist()) == (30, list("abcd"))
+
+
+def test_codes_that_look_like_numbers_are_written_as_typed(run, tmp_path):
+    (tmp_path / "s.csv").write_text("a,b,c\n1.10,2E3,1.50\n1.1,7,2\n")
+    run("weight", "s.csv", "-m", "none", "-o", "s.parquet")
+    assert pl.read_parquet("s.parquet").row(0) == ("1.10", "2E3", 1.5, 1)

@@ -4,27 +4,15 @@ import contextlib
 
 import duckdb
 import numpy as np
-import polars as pl
 import pytest
-from numpy.testing import assert_allclose
 
 import evenhand as eh
-
-HOSTILE = "\"; drop table people; --\\'é"
-LEVELS = ["'); drop table people; --", "back\\slash", "<script>", "=1+1", 'naïve, "quoted"', None]
+from evenhand import testing
 
 
 @pytest.fixture(scope="module")
 def people():
-    random = np.random.default_rng(0)
-    return pl.DataFrame(
-        {
-            HOSTILE: pl.Series(LEVELS).gather(random.integers(0, len(LEVELS), 500)),
-            "^k0$": random.choice(["yes", "no"], 500),
-            "x": random.normal(size=500).round(4),
-            "n": random.integers(0, 5, 500),
-        }
-    )
+    return testing.people()
 
 
 @pytest.fixture(
@@ -57,32 +45,8 @@ def source(request, people, tmp_path):
         }[request.param]()
 
 
-def test_cells_are_counted_exactly(source, people):
-    cells = eh.count(eh.Population(**source, count="n"), [[HOSTILE], ["^k0$"]], cells=True, population_where="x > -1")
-    expected = {}
-    for *key, x, n in people.rows():
-        expected[tuple(key)] = expected.get(tuple(key), 0) + n * (x > -1)
-    assert {tuple(key): n for *key, n in cells.rows()} == expected
-
-
-def test_totals_and_quantile_bands_are_counted_exactly(source, people):
-    units = np.sort(np.repeat(people["x"], people["n"]))
-    population = eh.Population(**source, count="n")
-    assert eh.count(population, "x,x:x")["mean"].to_list() == pytest.approx([units.mean(), (units**2).mean()])
-    edges = [units[np.searchsorted(units, units) >= len(units) * share][0] for share in (0.25, 0.5, 0.75)]
-    assert_allclose(eh.count(population, "x", cut={"x": "q4"})["count"], np.histogram(units, [-9, *edges, 9])[0])
-
-
-def test_any_source_serves_as_the_sample(source, people):
-    fit = eh.adjust(eh.Sample(**source), people, [[HOSTILE], ["x"]], "calibrate")
-    assert_allclose(fit.weights, np.ones(people.height))
-
-
-def test_rows_stream_in_bounded_batches(source, people):
-    population = eh.adjust(people, eh.Population(**source, count="n"), [[HOSTILE], ["x"]], "none").problem.population
-    batches = list(population.batches(size=128))
-    assert max(map(len, batches)) <= 128
-    assert sum(batch.weights @ batch["x"] for batch in batches) == pytest.approx(people["n"].dot(people["x"]))
+def test_the_contract(source):
+    testing.check_source(eh.Population(**source))
 
 
 @pytest.mark.parametrize(

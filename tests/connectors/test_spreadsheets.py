@@ -61,3 +61,9 @@ def test_a_run_killed_while_writing_leaves_the_previous_output(tmp_path, suffix)
     command = [sys.executable, "-c", script, "weight", EXAMPLE / "volunteers.csv", "-m", "none", "-o", output]
     assert subprocess.run(command, capture_output=True, check=False).returncode < 0
     assert output.read_text() == "last week's"
+
+
+def test_a_respondent_is_never_taken_for_the_header(tmp_path):
+    path = workbook(tmp_path / "poll.xlsx", wave=[["sex", "y", None, None], ["M", 1, "a", "x"], ["F", 2, "b", "y"]])
+    with pytest.raises(eh.DataError, match="without a name"):
+        eh.adjust(path, method="none")

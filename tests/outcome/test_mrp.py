@@ -173,3 +173,19 @@ def test_the_1988_election():
     table = fit.estimate("bush", "state").join(pl.read_csv(folder / "truth.csv"), "state")
     assert (table["estimate"] - table["bush_share"]).abs().mean() <= 0.047
     assert table.filter(pl.col("state").is_in(["AK", "HI"]))["n"].to_list() == [0, 0]
+
+
+def test_row_numbers_are_no_predictor_and_codes_can_be_groups():
+    areas, sample = {"column_1": range(8), "area": list("abcdefgh"), "zone": [1, 2, 3, 1] * 2}, draw_sample(50, binary)
+    assert "~ (1 | area) + (1 | age) + zone\n" in repr(mrp(sample, {"areas": areas}))
+    fit = mrp(sample, {"areas": areas, "model": "~ age + (1|zone)"})
+    assert list(fit.to_arviz("y")["(1 | zone) of"].values) == ["1", "2", "3"]
+
+
+def test_what_could_be_read_two_ways_is_refused():
+    rows = {"past": [1, 2, 3, 4], "g": list("aabb"), "y": [0, 1, 0, 1]}
+    with pytest.raises(eh.UsageError, match="--numeric past"):
+        eh.adjust(rows, rows, method="mrp", options={"model": "y ~ past"})
+    options = {"areas": {"area": list("abcdefgh"), "v": [0.5] * 8}, "shift": "y:v"}
+    with pytest.raises(eh.UsageError, match="whole areas"):
+        mrp(draw_sample(300, binary), options, on="area", within="age").estimate("y")

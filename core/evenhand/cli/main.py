@@ -1,9 +1,9 @@
 """The commands."""
 
+import dataclasses
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,12 +50,20 @@ def weight(weight_name: str, **given: Any) -> None:
 
     With --variance bootstrap or jackknife, also add the replicates, and write their scales to OUTPUT.scales.csv.
     """
-    output = given["output"]
+    replace, output, form = given["replace"], parameters.take_destination(given), given.pop("format") or "csv"
     if output is None and (given["replicates"] or given["variance"] in ("bootstrap", "jackknife")):
         raise UsageError("Replicate weights come with a second file, of their scales.", "Add -o FILE.")
-    fit = _fit_and_show(given, lambda fit: fit.weighted_sample(weight_name), form="csv", as_sample=True)
+    fit, table = _fit(given, lambda fit: fit.weighted_sample(weight_name, replace=replace))
+    if output is None:
+        print_result(dataclasses.replace(fit.study.aligner.sample, frame=table, by_code=()).decoded(), form)
+        return
+    fit.save_weights(output.location, weight_name, table=output.table, replace=replace)
     if fit.problem.settings.wants_replicates:
-        fit.save(fit.replicates.table(weight_name), Path(output).with_suffix(".scales.csv"))
+        beside = dataclasses.replace(output, table=f"{output.table}_scales")
+        fit.save(
+            fit.replicates.table(weight_name),
+            beside if output.table else Path(str(output.location)).with_suffix(".scales.csv"),
+        )
 
 
 @main.command(cls=Saveable)
@@ -91,8 +99,9 @@ def count(format: str | None, **given: Any) -> None:
     population = parameters.take_population(given)
     if population is None:
         raise UsageError("count needs --population.")
-    table = default_engine().count(population, given.pop("on"), **parameters.stated(given))
-    if given["output"] is None:
+    output = parameters.take_destination(given)
+    table = default_engine().count(population, given.pop("on"), output=output, **parameters.stated(given))
+    if output is None:
         print_result(table, format or ("table" if sys.stdout.isatty() else "csv"))
 
 
@@ -102,8 +111,9 @@ def count(format: str | None, **given: Any) -> None:
 @click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Groupings, side by side.")
 @parameters.inference
 @parameters.results
-def crosstab(outcome: list[str], by: list[str] | None, output: str | None, format: str | None, **given: Any) -> None:
+def crosstab(outcome: list[str], by: list[str] | None, format: str | None, **given: Any) -> None:
     """Tabulate many outcomes by several groupings, with bases and the differences between groups."""
+    output = parameters.take_destination(given)
     _, table = _fit(given, lambda fit: fit.crosstab(outcome, by))
     if output:
         table.save(output)
@@ -144,6 +154,10 @@ def run(context: click.Context, /, job: str, **changes: str | None) -> None:
     names = [parameter.name for parameter in command.params]
     for name in parameters.stated(changes).keys() - names:
         raise UsageError(f"{command.name} has no {name}.")
+    if changes["sample"] and not changes["output"] and Path(values.get("output", "")).is_file():
+        raise UsageError(
+            f"{values['output']} holds the result for the job's own sample.", "Add -o with a name for this one."
+        )
     assert command.callback is not None
     defaults = command.make_context(command.name, [], resilient_parsing=True).params
     del defaults["save_job"]
@@ -169,16 +183,13 @@ def methods(name: str | None) -> None:
             click.echo(f"  --set {option.name}={option.spelt_default}\n      {option.help}{choices}")
 
 
-def _fit_and_show(
-    given: dict[str, Any], result: Callable[[Fit], pl.DataFrame], form: str = "table", *, as_sample: bool = False
-) -> Fit:
-    output, form = given.pop("output"), given.pop("format") or form
+def _fit_and_show(given: dict[str, Any], result: Callable[[Fit], pl.DataFrame]) -> None:
+    output, form = parameters.take_destination(given), given.pop("format") or "table"
     fit, table = _fit(given, result)
-    if output is not None:
-        fit.save(table, output, like_sample=as_sample)
+    if output is None:
+        print_result(table, form)
     else:
-        print_result(replace(fit.study.aligner.sample, frame=table, by_code=()).decoded() if as_sample else table, form)
-    return fit
+        fit.save(table, output)
 
 
 def _fit(given: dict[str, Any], result: Callable[[Fit], R]) -> tuple[Fit, R]:

@@ -8,6 +8,7 @@ import click
 
 from evenhand.data.margins import Margins
 from evenhand.data.sources import Population, Sample
+from evenhand.data.tables import Destination
 from evenhand.data.variables import split_names
 from evenhand.errors import UsageError
 from evenhand.settings import Settings
@@ -110,7 +111,7 @@ adjustment: Decorator[Any] = together(
     click.option("--strata", metavar="COLUMN", help="The sample's strata."),
     click.option("--cluster", metavar="COLUMN", help="The sample's clusters."),
     click.option("--fpc", metavar="COLUMN", help="Each stratum's population size or sampling fraction."),
-    click.option("--id", metavar="COLUMN", help="A column that labels rows."),
+    click.option("--id", metavar="COLUMN", help="A column that labels rows, and finds them in --output-table."),
     click.option("--link", metavar="KEY", help="The respondents are in the population's frame under this key."),
     setting("variance"),
     setting("replicates", "N"),
@@ -129,12 +130,18 @@ def outcomes(*, required: bool = True) -> Decorator[Any]:
 results: Decorator[Any] = together(
     click.option("--format", type=click.Choice(["table", "csv", "json"]), help="For standard output."),
     click.option(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="Write to a .csv, .tsv, .json, .parquet, .xlsx, .sav or .dta file instead.",
+        "-o", "--output", metavar="FILE", help="Write to a file (csv, json, parquet, xlsx, sav, dta) or a database."
     ),
+    click.option("--output-table", metavar="NAME", help="The table to write, in a database."),
+    click.option("--replace", is_flag=True, help="Overwrite that table, or with --id the weights in it."),
 )
+
+
+def take_destination(given: dict[str, Any]) -> Destination | None:
+    output, table, replace = given.pop("output"), given.pop("output_table"), given.pop("replace")
+    if table and not output:
+        raise UsageError("--output-table needs -o, naming the database.")
+    return Destination(output, table, replace=replace) if output else None
 
 
 def take_sample(given: dict[str, Any]) -> Sample:

@@ -75,7 +75,7 @@ class Aligner:
         values = dict(zip(coded_by_value, factorize_all([*map(self.sample.column, coded_by_value)]), strict=True))
         plans = {plan.name: self._with_values(plan, values[plan.name]) if plan.by_value else plan for plan in decided}
         tallies = self._count(plans, terms)
-        coded = collect(lambda plan: self._merged(*self._code(plan, tallies.get((plan.name,)))), plans.values())
+        coded = collect(lambda plan: self._code_and_merge(plan, tallies.get((plan.name,))), plans.values())
         codings = {name: coding for name, (coding, _) in zip(names, coded, strict=True)}
         columns = {name: column for name, (_, column) in zip(names, coded, strict=True)}
         if self.census is None:
@@ -119,7 +119,7 @@ class Aligner:
             raise DataError(
                 f"{name} has labelled codes among plain numbers: {listing(f'{c} ({t})' for c, t in marked.items())}.",
                 f"Blank those that are no numbers, as in --recode {name}:{[*marked][-1]}=, and add --numeric {name} if "
-                "any that are left are numbers.",
+                "any that are left are numbers. If the labels are bands already, leave out --cut.",
                 variable=name,
             )
         return self.sample.recoded(name, self.recode_of(name)).numbers(name)
@@ -216,9 +216,11 @@ class Aligner:
             require_no_stray_text(name, plan.values.values, in_population)
         return code_category(name, plan.values, in_population, recode, aliases)
 
-    def _merged(self, coding: Coding, column: NDArray[Any]) -> tuple[Coding, NDArray[Any]]:
+    def _code_and_merge(self, plan: Plan, tally: Tally | None) -> tuple[Coding, NDArray[Any]]:
+        coding, column = self._code(plan, tally)
         if self.settings.merge_below and isinstance(coding.variable, Category):
-            coding = merge_small_levels(coding, column[self.rows], self.settings.merge_below)
+            with_target = coding.of_groups(tally.keys[0])[tally.counts > 0] if tally else None
+            coding = merge_small_levels(coding, column[self.rows], self.settings.merge_below, with_target)
         return coding, coding.after_merging(column)
 
 

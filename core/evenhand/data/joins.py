@@ -1,6 +1,6 @@
 """A table of facts about the levels of one variable, such as each state's last vote."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,11 +45,20 @@ def key_of(table: Dataset, names: Sequence[str]) -> str:
     raise DataError(f"{table.name} lists {shared[0]} {repeated!r} more than once.", "Keep one row.", variable=shared[0])
 
 
-def join(problem: Problem, table: Dataset, names: Sequence[str], *, blanks: bool = False) -> Join:
-    """The table's columns `names`, for every level that either side has. `blanks` lets levels go without."""
+def join(
+    problem: Problem, table: Dataset, names: Sequence[str], *, codes: Collection[str] = (), blanks: bool = False
+) -> Join:
+    """The table's columns `names`, for every level that either side has.
+
+    `codes` are categories whatever they hold, and `blanks` lets levels go without.
+    """
     key = key_of(table, problem.categories())
     variable = problem.variables[key]
     assert isinstance(variable, Category)
+    if problem.population.codings[key].merged:
+        raise DataError(
+            f"--merge-below has merged levels of {key}, which {table.name} lists one by one.", "Leave it out."
+        )
     recode = problem.population.codings[key].recode
     listed = levels_of(table.column(key).to_list(), recode)
     matched = match_levels(key, variable.levels, listed)
@@ -68,7 +77,7 @@ def join(problem: Problem, table: Dataset, names: Sequence[str], *, blanks: bool
     variables: dict[str, Variable] = {}
     columns: dict[str, NDArray[Any]] = {}
     for name in names:
-        if blanks or table.holds_numbers(name):
+        if blanks or (table.holds_numbers(name) and name not in codes):
             variables[name], columns[name] = Quantity(name), np.append(table.numbers(name), np.nan)[rows]
             require(np.isnan(columns[name]), name)
         else:

@@ -1,5 +1,6 @@
 """Value labels and declared missing codes, as SPSS, Stata and SAS files carry them."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -55,8 +56,7 @@ def decode(column: pl.Series, labels: Labels, *, as_numbers: bool) -> tuple[pl.S
             isinstance(match_key(c), float) for c in valid
         ):
             plain = plain.cast(pl.Float64, strict=False)
-        # A label that repeats its number, as in "97 or older", leaves it a number.
-        marked = {code: labels.values[code] for code in labelled if not labels.values[code].startswith(code)}
+        marked = {code: labels.values[code] for code in labelled if not _repeats(labels.values[code], code)}
         return plain, Codebook(marked=dict(marked.items()))
     texts = {code: labels.values.get(code, "").strip() or code for code in {*labels.values, *filter(None, codes)}}
     times = Counter(map(match_key, texts.values()))
@@ -67,6 +67,11 @@ def decode(column: pl.Series, labels: Labels, *, as_numbers: bool) -> tuple[pl.S
     decoded = pl.Series([names.get(code) for code in codes], dtype=pl.Enum(list(names.values()))).gather(places)
     missing = frozenset(name for code, name in names.items() if labels.is_missing(code))
     return decoded, Codebook({name: code for code, name in names.items()}, missing)
+
+
+def _repeats(label: str, code: str) -> bool:
+    """The label "97 or older" leaves its code a number, and "998. Don't know" does not."""
+    return bool(re.match(rf"{re.escape(code)}(\s*[+%]?$|\s+(or|and|years?)\b)", label.strip(), re.IGNORECASE))
 
 
 def in_labels(rules: Mapping[object, object], *books: Codebook) -> dict[object, object]:

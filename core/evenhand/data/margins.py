@@ -31,6 +31,7 @@ class Margins:
     _: KW_ONLY
     unit: Literal["count", "share", "percent"] | None = None
     table: str | None = None
+    dialect: str | None = None
 
     def __post_init__(self) -> None:
         if self.unit not in (None, *SIZE_UNITS):

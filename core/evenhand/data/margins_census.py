@@ -59,7 +59,7 @@ class MarginsCensus:
     def limits(self, name: str) -> tuple[float, float]:
         labels = list(self._levels.get(self._variable(name), ()))
         low, past = outer_limits(labels) if labels else (-np.inf, np.inf)
-        return low, float(np.nextafter(past, -np.inf))
+        return low, past if past == np.inf else float(np.nextafter(past, -np.inf))
 
     def has_scale(self, total: float) -> bool:
         return self._size is not None

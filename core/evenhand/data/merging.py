@@ -11,12 +11,17 @@ from evenhand.data.variables import Category
 JOINER = " + "
 
 
-def merge_small_levels(coding: Coding, codes: Integers, least: int) -> Coding:
-    """The smallest joins its smaller neighbour, or without an order the next smallest, until all have `least`."""
+def merge_small_levels(coding: Coding, codes: Integers, least: int, with_target: Integers | None) -> Coding:
+    """The smallest joins its smaller neighbour, or without an order the next smallest, until all have `least`.
+
+    Levels that are not `with_target` stay apart, for `--unmatched` to deal with.
+    """
     variable = coding.variable
     assert isinstance(variable, Category)
-    counts: list[int] = np.bincount(codes, minlength=len(variable.levels)).tolist()
-    groups = [[code] for code in range(len(counts))]
+    everyone = range(len(variable.levels))
+    groups = [[code] for code in (everyone if with_target is None else np.unique(with_target).tolist())]
+    apart = [[code] for code in set(everyone) - {code for (code,) in groups}]
+    counts: list[int] = np.bincount(codes, minlength=len(everyone))[np.ravel(groups)].tolist()
     while len(groups) > 1 and min(counts) < least:
         small = counts.index(min(counts))
         others = [other for other in range(len(groups)) if other != small]
@@ -25,7 +30,8 @@ def merge_small_levels(coding: Coding, codes: Integers, least: int) -> Coding:
             others = [other for other in neighbours if abs(other - small) == 1] or others
         first, second = sorted((small, min(others, key=counts.__getitem__)))
         groups[first], counts[first] = sorted(groups[first] + groups.pop(second)), counts[first] + counts.pop(second)
-    if len(groups) == len(variable.levels):
+    groups = sorted(groups + apart)
+    if len(groups) == len(everyone):
         return coding
     levels = [
         JOINER.join(variable.levels[code] or "(blank)" for code in group) if group[1:] else variable.levels[group[0]]

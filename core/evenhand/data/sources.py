@@ -10,13 +10,15 @@ class Sample:
     """The respondents, with the columns that describe how they were drawn.
 
     `fpc` holds each stratum's number of clusters (or units) in the population, or its sampling fraction.
-    `link` says that the respondents are in the population's frame under that key. `id` only labels rows.
+    `link` says that the respondents are in the population's frame under that key. `id` only labels rows, and
+    finds them when weights are written back to a table. `dialect` is sqlglot's name for an open connection's SQL.
     """
 
     source: object = field(repr=False)
     _: KW_ONLY
     table: str | None = None
     query: str | None = None
+    dialect: str | None = None
     base_weight: str | None = None
     strata: str | None = None
     cluster: str | None = None
@@ -36,6 +38,7 @@ class Population:
     _: KW_ONLY
     table: str | None = None
     query: str | None = None
+    dialect: str | None = None
     count: str | None = None
     weight: str | None = None
     strata: str | None = None

@@ -70,9 +70,9 @@ class TableCensus:
         return "number" if numeric else "category"
 
     def has_many_values(self, name: str, most: int) -> bool:
-        if most < _HEAD_ROWS:
+        if most < _HEAD_ROWS and (self._rules(name) or self.table.text_format):
             return len(factorize(self._first_values(name).column(name)).values) > most
-        return self.table.read([self._column(name)], limit=2 * most).n_unique() > most
+        return self.table.distinct(self._column(name), max(_HEAD_ROWS, 2 * most)) > most
 
     def limits(self, name: str) -> tuple[float, float]:
         if not re.search(rf"(?<!\w){re.escape(self._column(name))}(?!\w)", self._where or "", re.IGNORECASE):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
@@ -20,20 +20,39 @@ if TYPE_CHECKING:
 class Source:
     """Where a table is: a path, URL, frame or connection, and which rows of which table there."""
 
-    location: object
+    location: object = field(repr=False)
     table: str | None = None
     query: str | None = None
     where: str | None = None
     role: str = "table"  # What messages call a source that has no name.
+    dialect: str | None = None  # sqlglot's name for an open connection's SQL.
+
+    @property
+    def url(self) -> str | None:
+        return self.location if isinstance(self.location, str) and "://" in self.location else None
 
     @property
     def path(self) -> Path | None:
-        return Path(self.location).expanduser() if isinstance(self.location, str | os.PathLike) else None
+        if self.url or not isinstance(self.location, str | os.PathLike):
+            return None
+        return Path(self.location).expanduser()
+
+
+@dataclass(frozen=True)
+class Destination(Source):
+    """Where to write. A database's table that exists already gains the `columns`, its rows matched by `key`.
+
+    Only `replace` lets those columns, or without a key the whole table, be overwritten.
+    """
+
+    key: str | None = None
+    columns: tuple[str, ...] = ()
+    replace: bool = False
 
 
 @dataclass(frozen=True)
 class TextFormat:
-    """How a file without types is written. `decimal` is None where the file leaves it open."""
+    """How a file without types is written. A sheet has no `separator`, and a file may leave `decimal` open."""
 
     separator: str = ","
     decimal: DecimalMark | None = "."
@@ -92,6 +111,9 @@ class Table(Protocol):
 
     def read(self, columns: Sequence[str] | None = None, limit: int | None = None) -> pl.DataFrame: ...
 
+    def distinct(self, column: str, limit: int) -> int:
+        """The number of distinct values among the first `limit` rows."""
+
     def batches(self, columns: Sequence[str], size: int) -> Iterator[pl.DataFrame]:
         """Every row once, at most `size` at a time."""
 
@@ -110,11 +132,8 @@ class Connector(Protocol):
 
     def open(self, source: Source) -> Table | None: ...
 
-    def write(self, rows: "Dataset", destination: Source, key: str | None) -> bool:
-        """Write the rows whole or not at all. False where the destination is not this connector's.
-
-        `key` is a column that tells the rows apart, if there is one.
-        """
+    def write(self, rows: "Dataset", destination: Destination) -> bool:
+        """Write the rows whole or not at all. False where the destination is not this connector's."""
 
 
 def without_password(url: str) -> str:

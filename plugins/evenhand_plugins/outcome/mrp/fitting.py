@@ -13,7 +13,6 @@ from evenhand.plugin import (
     listing,
     looks_normal,
     match_key,
-    matching_name,
     show,
     split_names,
 )
@@ -35,15 +34,7 @@ _LEAST_NOISE = 1e-3  # So that an outcome that the variables determine still has
 
 def fit_multilevel(options: Multilevel, problem: Problem, outcome: Outcome, context: Context) -> Predictor:
     formula, areas = options.specify(problem, context)
-    if formula.outcome and not matching_name(formula.outcome, [outcome.name]):
-        raise UsageError(
-            f"The model is of {formula.outcome}, not {outcome.name}.", "Start it with ~ to use it for any outcome."
-        )
-    if outcome.levels is None and options.family != "auto":
-        raise UsageError(
-            f"family={options.family} needs levels, and {outcome.name} holds numbers.",
-            f"Add --categorical {outcome.name}.",
-        )
+    options.vet(problem, outcome, context)
     sample = problem.sample.only(problem.names)
     layout = Layout(formula.effects, sample, areas)
     if options.family != "auto":

@@ -38,6 +38,15 @@ class Mrp(OutcomeModel, Multilevel):
     def reserved_columns(self) -> Sequence[str]:
         return list(self._shifts().values())
 
+    def vet(self, problem: Problem, outcome: Outcome, context: Context) -> None:
+        super().vet(problem, outcome, context)
+        if not matching_name(outcome.name, self._shifts()):
+            return
+        if outcome.levels is not None or not outcome.is_share:
+            raise UsageError(f"Only a 0/1 outcome can be shifted, and {outcome.name} is not one.", "Recode it.")
+        if problem.settings.within:
+            raise UsageError("A shift is for whole areas, which --within would cut.", "Add the group to --on instead.")
+
     def fit(self, problem: Problem, outcome: Outcome, context: Context) -> Predictor:
         from evenhand_plugins.outcome.mrp.fitting import fit_multilevel
         from evenhand_plugins.outcome.mrp.predictor import MultilevelPredictor
@@ -47,8 +56,6 @@ class Mrp(OutcomeModel, Multilevel):
         names = {problem.outcome(name).name: column for name, column in shifts.items()}
         if (shifted := matching_name(outcome.name, names)) is None or table is None:
             return fit_multilevel(self, problem, outcome, context)
-        if outcome.levels is not None or not outcome.is_share:
-            raise UsageError(f"Only a 0/1 outcome can be shifted, and {outcome.name} is not one.", "Recode it.")
         column = names[shifted]
         known = join(problem, table, [column], blanks=True)
         areas = problem.population.cells([(known.key,)])[0]
@@ -63,6 +70,8 @@ class Mrp(OutcomeModel, Multilevel):
                 "Correct it, or set shift_unit to share, percent or count.",
                 variable=column,
             )
+        if problem.settings.population_where:
+            context.note(f"{column} is taken to describe only the part of each area that --population-where keeps.")
         context.note(f"{outcome.name} is shifted to {column} in {np.isfinite(shares).sum():,} of {len(areas):,} areas.")
         plain = fit_multilevel(self, problem, outcome, context)
         assert isinstance(plain, MultilevelPredictor)

@@ -1,5 +1,6 @@
 """From a method's options and a problem to the effects of its model."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -10,6 +11,7 @@ from evenhand.plugin import (
     Context,
     Dataset,
     Join,
+    Outcome,
     Problem,
     Term,
     UsageError,
@@ -18,6 +20,7 @@ from evenhand.plugin import (
     listing,
     matching_name,
     option,
+    split_names,
 )
 from evenhand_plugins.outcome.design import require_no_design
 from evenhand_plugins.outcome.mrp.formula import Effect, Formula, distinct, parse_formula
@@ -64,6 +67,15 @@ class Multilevel(Adjustment):
             f"scales exponential with mean {self.scale_mean:g}; predictors centred and quantities standardised."
         )
 
+    def vet(self, problem: Problem, outcome: Outcome, context: Context) -> None:
+        modelled = parse_formula(self.model).outcome if self.model else None
+        if modelled and not matching_name(modelled, [outcome.name]):
+            way_out = "Start it with ~ to use it for any outcome."
+            raise UsageError(f"The model is of {modelled}, not {outcome.name}.", way_out)
+        if outcome.levels is None and self.family != "auto":
+            message = f"family={self.family} needs levels, and {outcome.name} holds numbers."
+            raise UsageError(message, f"Add --categorical {outcome.name}.")
+
     def area_table(self, context: Context) -> Dataset | None:
         return None if self.areas is None else context.read(self.areas, "table of areas")
 
@@ -80,11 +92,8 @@ class Multilevel(Adjustment):
         # Only a slope in the user's own formula says that a number is a quantity.
         slopes = {name for effect in effects for name in effect.term}
         groups = {name for effect in effects for name in effect.group}
-        for name in groups.difference(problem.variables) if areas else ():
-            if not isinstance(variables[name], Category):
-                raise UsageError(
-                    f"{name} holds numbers, so it makes no groups.", "Give its levels names.", variable=name
-                )
+        for name in slopes:
+            _require_one_reading(variables[name], problem)
         needed = [(name,) for name in problem.names if name in groups or name not in slopes]
         replace(problem, terms=tuple(needed)).require_categories(self.name)
 
@@ -106,11 +115,13 @@ class Multilevel(Adjustment):
         if (table := self.area_table(context)) is None:
             return None
         reserved = [table.find(name) for name in self.reserved_columns()]
-        columns = [column for column in table.frame.columns if not matching_name(column, problem.variables)]
+        key = table.find(key_of(table, problem.categories()))
+        columns = [column for column in table.frame.columns if column != key]
         if self.model:
             named = {matching_name(name, columns) for effect in formula.effects for name in effect.names}
-            return join(problem, table, [column for column in columns if column in named])
-        areas = join(problem, table, [column for column in columns if column not in reserved])
+            groups = {matching_name(name, columns) or name for effect in formula.effects for name in effect.group}
+            return join(problem, table, [column for column in columns if column in named], codes=groups)
+        areas = join(problem, table, [c for c in columns if c not in reserved and not _numbers_the_rows(table, c)])
         # A column that only names the areas again says nothing more of them.
         count = len(problem.population.cells([(areas.key,)])[0])
         kept = {
@@ -119,3 +130,18 @@ class Multilevel(Adjustment):
             if not isinstance(variable, Category) or len(variable.levels) < count
         }
         return Join(areas.key, kept, {name: areas.columns[name] for name in kept})
+
+
+def _numbers_the_rows(table: Dataset, column: str) -> bool:
+    """As pandas and R do when they save a table."""
+    is_unnamed = re.fullmatch(r"column_1|Unnamed: 0|index|id", column, re.IGNORECASE)
+    return bool(is_unnamed) and table.column(column).is_unique().all()
+
+
+def _require_one_reading(variable: object, problem: Problem) -> None:
+    """lme4 would give a number one slope, and with few values it is a category here."""
+    if isinstance(variable, Category) and variable.is_ordered and not variable.edges and len(variable.levels) > 2:
+        name = variable.name
+        if not matching_name(name, split_names(problem.settings.categorical)):
+            way_out = f"Add --numeric {name} for one slope, or --categorical {name} for an effect of each."
+            raise UsageError(f"The fixed effect {name} has {len(variable.levels)} values.", way_out, variable=name)

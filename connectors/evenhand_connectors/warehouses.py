@@ -1,0 +1,93 @@
+"""PostgreSQL and SQLite by URL, through ADBC; and any engine through the host's own connection."""
+
+import importlib
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError, suggest, without_password
+from evenhand_connectors.connections import Database, sql_table, starts_with
+
+_DIALECT_OF_DRIVER = {"sqlite3": "sqlite", "psycopg": "postgres", "psycopg2": "postgres"}
+
+
+class WarehouseConnector:
+    def open(self, source: Source) -> Table | None:
+        if (database := _database(source, writing=False)) is None:
+            return None
+        if not (source.table or source.query):
+            raise UsageError(
+                f"No table of {database.name} was named.", f"Add --{source.role}-table or --{source.role}-query."
+            )
+        return sql_table(source, database, f"{source.table or 'the query'} in {database.name}")
+
+    def write(self, rows: Dataset, destination: Destination) -> bool:
+        if (database := _database(destination, writing=True)) is None:
+            return False
+        from evenhand_connectors.table_writing import write_table
+
+        write_table(database, rows, destination)
+        return True
+
+
+def _database(source: Source, *, writing: bool) -> Database | None:
+    scheme, _, rest = (source.url or "").partition("://")
+    match scheme.lower().partition("+")[0]:
+        case "postgresql" | "postgres":
+            return _postgres(f"postgresql://{rest}", writing)
+        case "sqlite":
+            return _sqlite(Path(unquote(rest.removeprefix("/"))).expanduser(), writing)
+    if source.path and starts_with(source.path, b"SQLite format 3"):
+        return _sqlite(source.path, writing)
+    return _borrowed(source) if callable(getattr(type(source.location), "cursor", None)) else None
+
+
+def _postgres(url: str, writing: bool) -> Database:
+    driver = _driver("postgresql")
+
+    def connect() -> Any:
+        connection = driver.connect(url)
+        if not writing:
+            with connection.cursor() as cursor:
+                cursor.execute("SET TRANSACTION READ ONLY")
+        return connection
+
+    # A password with an unescaped @ or / is cut in pieces, which the driver then quotes as a host or a port.
+    passwords = [*re.findall(r"://[^:/@]*:(.*)@", url), *re.findall(r"(?i)password=([^&]*)", url)]
+    pieces = {piece for text in passwords for piece in (text, unquote(text), *re.split(r"[@/:?]", text)) if piece}
+    secrets = sorted(pieces, key=len, reverse=True)
+    return Database(without_password(url), "postgres", connect, knows_types=True, secrets=secrets)
+
+
+def _sqlite(path: Path, writing: bool) -> Database:
+    driver = _driver("sqlite")
+    if not (writing or path.is_file()):
+        raise DataError(
+            f"There is no file {path}.", "A URL has three slashes before a relative path, and four before a full one."
+        )
+    return Database(
+        str(path), "sqlite", lambda: driver.connect(f"{path.resolve().as_uri()}?mode={'rwc' if writing else 'ro'}")
+    )
+
+
+def _driver(engine: str) -> Any:
+    try:
+        return importlib.import_module(f"adbc_driver_{engine}.dbapi")
+    except ImportError:
+        raise DataError(
+            f"The driver for {engine} is not installed.", f"Run pip install adbc-driver-{engine}."
+        ) from None
+
+
+def _borrowed(source: Source) -> Database:
+    from sqlglot.dialects import DIALECT_MODULE_NAMES
+
+    connection = source.location
+    dialect = source.dialect or _DIALECT_OF_DRIVER.get(type(connection).__module__.partition(".")[0])
+    dialect = "postgres" if dialect == "postgresql" else dialect
+    if dialect not in DIALECT_MODULE_NAMES:
+        found = f"There is no dialect {dialect!r}." if dialect else "A connection needs dialect=, naming its SQL."
+        raise UsageError(found, suggest(dialect or "", sorted(DIALECT_MODULE_NAMES)))
+    knows_types = dialect != "sqlite" and hasattr(connection, "adbc_connection")
+    return Database("the database", str(dialect), lambda: connection, borrowed=True, knows_types=knows_types)

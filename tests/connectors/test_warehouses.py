@@ -1,0 +1,222 @@
+"""PostgreSQL, SQLite and Spark, each for real."""
+
+import contextlib
+import json
+import sqlite3
+import subprocess
+import sys
+import uuid
+
+import adbc_driver_postgresql.dbapi
+import duckdb
+import polars as pl
+import psycopg
+import pytest
+import sqlglot
+from numpy.testing import assert_allclose
+
+import evenhand as eh
+import servers
+from evenhand.testing import check_source, people
+from evenhand_connectors.connections import Database
+from places import EXAMPLE, ROOT
+from servers import PASSWORD
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with servers.postgres() as url:
+        yield url
+
+
+@pytest.fixture(params=["postgres", "sqlite", "duckdb"])
+def database(request, tmp_path):
+    """A location, and a function that runs SQL there without evenhand."""
+    if request.param == "postgres":
+        name, server = f"d{uuid.uuid4().hex}", request.getfixturevalue("postgres")
+        with psycopg.connect(server, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        location = f"{server.rpartition('/')[0]}/{name}"
+    else:
+        location = f"sqlite:///{tmp_path}/a b.db" if request.param == "sqlite" else tmp_path / "a.duckdb"
+
+    def connect():
+        if request.param == "sqlite":
+            return sqlite3.connect(tmp_path / "a b.db")
+        return (psycopg if request.param == "postgres" else duckdb).connect(location)
+
+    def execute(*statements):
+        with contextlib.closing(connect()) as connection:
+            for statement in statements:
+                result = connection.execute(statement)
+                rows = result.fetchall() if result.description else None
+            connection.commit()
+        return rows
+
+    execute.connect = connect
+    return location, execute
+
+
+def store(frame, location, table, **more):
+    eh.adjust(frame, method="none").save(frame, eh.Destination(location, table, **more))
+
+
+def test_the_contract_by_url_and_by_connection(database):
+    location, execute = database
+    store(people(), location, "peo'ple %s")
+    check_source(eh.Population(location, table="peo'ple %s"))
+    with contextlib.closing(execute.connect()) as connection:
+        store(people(), connection, "other %s")
+        check_source(eh.Population(connection, query='SELECT * FROM "other %s"'))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_contract_on_spark(tmp_path):
+    people().write_parquet(tmp_path / "people.parquet")
+    with servers.spark(tmp_path) as session:
+        check_source(eh.Population(session.read.parquet(str(tmp_path / "people.parquet"))))
+        assert session.catalog.listTables() == []
+
+
+def test_postgres_own_types(postgres):
+    with psycopg.connect(postgres) as connection:
+        connection.execute("CREATE TYPE mood AS ENUM ('low', 'high')")
+        connection.execute(
+            "CREATE TABLE typed AS SELECT gen_random_uuid() AS id, i::numeric / 4 AS x, i % 4 = 0 AS flag, "
+            "(ARRAY['low', 'high'])[1 + i % 2]::mood AS mood, 'ab'::char(4) AS padded FROM generate_series(1, 40) i"
+        )
+    with adbc_driver_postgresql.dbapi.connect(postgres) as adbc, psycopg.connect(postgres) as plain:
+        for source in (postgres, adbc, plain):
+            stored = eh.Population(source, table="typed", dialect="postgres")
+            assert eh.count(stored, "x,flag", numeric="flag")["mean"].to_list() == [41 / 8, 0.25]
+            assert eh.count(stored, "mood,padded").select("level", "count").rows() == [
+                ("high", 20),
+                ("low", 20),
+                ("ab", 40),
+            ]
+    eh.adjust(eh.Sample(postgres, table="typed", id="id"), method="none").save_weights(postgres, table="typed")
+    assert eh.count(eh.Population(postgres, table="typed"), "adjusted_weight")["count"].to_list() == [40]
+
+
+def test_raking_moves_only_aggregates(postgres, volunteers, population, monkeypatch):
+    store(population, postgres, "adults")
+    moved, stream = [], Database.stream
+    monkeypatch.setattr(Database, "stream", lambda *given: [moved.append(f.height) or f for f in stream(*given)])
+    on, cut = "sex,health,age,diabetes", {"age": "q4"}
+    fit = eh.adjust(volunteers, eh.Population(postgres, table="adults"), on, cut=cut)
+    assert_allclose(fit.weights, eh.adjust(volunteers, population, on, cut=cut).weights)
+    assert sum(moved) == (2 + 3 + 4 + 2) + 1 + 1  # The margins, the quartiles, and a count of distinct values.
+
+
+def test_weights_are_written_back_by_id(run, database, volunteers):
+    location, execute = database
+    store(volunteers.reverse(), location, "poll")
+    job = ["weight", location, "--sample-table", "poll", "-p", EXAMPLE / "population.csv", "-o", location]
+    job += ["--output-table", "poll"]
+    for options, status in [
+        (["--on", "sex"], 1),
+        (["--on", "sex", "--replace"], 2),
+        (["--on", "sex", "--id", "id"], 0),
+        (["--on", "health", "--id", "id"], 1),
+        (["--on", "health", "--id", "id", "--replace", "--save-job", "job.toml"], 0),
+    ]:
+        assert (result := run(*job, *options)).exit_code == status, result.stderr
+    written = [weight for (weight,) in execute("SELECT adjusted_weight FROM poll ORDER BY id")]
+    assert_allclose(written, eh.adjust(volunteers.sort("id"), EXAMPLE / "population.csv", "health").weights)
+    with open("job.toml") as job:  # noqa: PTH123
+        assert PASSWORD not in job.read()
+
+
+def test_a_failed_write_changes_nothing(database):
+    location, execute = database
+    execute("CREATE TABLE poll (id INT, w FLOAT8 CHECK (w < 1.2))", "INSERT INTO poll VALUES (1, 0.5), (2, 0.5)")
+    for ids, name, message in [([1, 3], "new", "1 are in poll"), ([1, 2], "w", "(?i)Cannot write.*constraint")]:
+        fit = eh.adjust(eh.Sample({"id": ids, "g": ["a", "b"]}, id="id"), eh.Margins({"g": {"a": 0.3, "b": 0.7}}))
+        with pytest.raises(eh.DataError, match=message) as caught:
+            fit.save_weights(location, name, table="poll", replace=True)
+        assert PASSWORD not in str(caught.value)
+        assert execute("SELECT * FROM poll ORDER BY id") == [(1, 0.5), (2, 0.5)]
+
+
+def test_a_hosts_transaction_is_neither_committed_nor_lost(postgres):
+    fit = eh.adjust(eh.Sample({"id": [1, 2]}, id="id"), method="none")
+    with psycopg.connect(postgres) as connection:
+        connection.execute("CREATE TABLE pending AS SELECT 1 AS id")
+        with pytest.raises(eh.DataError, match="1 are in pending"):
+            fit.save_weights(connection, table="pending")
+        connection.execute("INSERT INTO pending VALUES (2)")
+        fit.save_weights(connection, table="pending")
+        assert connection.execute("SELECT SUM(adjusted_weight) FROM pending").fetchone() == (2,)
+        connection.rollback()
+        assert connection.execute("SELECT to_regclass('pending')").fetchone() == (None,)
+
+
+@pytest.mark.parametrize(
+    ("change", "query", "message"),
+    [
+        ({}, "SELECT * FROM nowhere", "nowhere.* does not exist"),
+        ({}, "SELECT pg_terminate_backend(pg_backend_pid())::text AS g", "Cannot read postgresql://analyst@"),
+        ({}, "SELECT lo_create(0)::text AS g FROM pg_class FOR UPDATE", "only read"),
+        ({}, "SELECT nextval('counter')::text AS g", "read-only"),
+        ({"analyst:": "stranger:"}, "SELECT 1", "authentication failed"),
+        ({PASSWORD: f"%zz{PASSWORD}"}, "SELECT 1", "percent-encoded"),
+    ],
+)
+def test_faults_are_clear_and_show_no_password(run, postgres, change, query, message):
+    with psycopg.connect(postgres) as connection:
+        connection.execute("CREATE SEQUENCE IF NOT EXISTS counter")
+    url = postgres.replace(*next(iter(change.items()))) if change else postgres
+    with pytest.raises(eh.EvenhandError, match=message) as caught:
+        eh.count(eh.Population(url, query=query), "g")
+    assert PASSWORD not in str(caught.value) + repr(caught.value)
+
+
+def test_provenance_shows_no_password(postgres):
+    fit = eh.adjust({"g": ["a"]}, eh.Population(postgres, query="SELECT 'a' AS g"), "g")
+    assert PASSWORD not in json.dumps(fit.provenance) + repr(fit)
+
+
+def test_a_missing_driver_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "adbc_driver_sqlite.dbapi", None)
+    with pytest.raises(eh.DataError, match="pip install adbc-driver-sqlite"):
+        eh.count(eh.Population("sqlite:///a.db", table="t"), "g")
+
+
+def test_text_among_sqlites_numbers_is_not_taken_for_zero():
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        connection.execute("CREATE TABLE t (age INT)")
+        connection.executemany("INSERT INTO t VALUES (?)", [[age % 90] for age in range(3000)] + [["unknown"]])
+        with pytest.raises(eh.DataError, match="'unknown'"):
+            eh.count(eh.Population(connection, table="t"), "age", cut={"age": [30]})
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "databricks", "mysql", "redshift", "snowflake", "trino", "tsql"])
+def test_other_dialects_get_sql_that_reads_back_to_the_same_counts(dialect, population):
+    class Translating:
+        """Parses the dialect, and runs the result in DuckDB."""
+
+        def cursor(self):
+            return self
+
+        def execute(self, sql):
+            result = duckdb.from_arrow(population.to_arrow()).query(
+                "people", sqlglot.transpile(sql, dialect, "duckdb")[0]
+            )
+            self.description, self.fetchall = result.description, result.fetchall
+
+        def close(self):
+            pass
+
+    stored = eh.Population(Translating(), table="people", dialect=dialect)
+    found, expected = (
+        eh.count(source, "sex,health:smoker,age,bmi", cut={"age": "q3"}) for source in (stored, population)
+    )
+    assert found.with_columns(pl.col("mean").round(4)).equals(expected.with_columns(pl.col("mean").round(4)))
+
+
+def test_the_pipeline_example():
+    script = ROOT / "examples" / "pipeline" / "weight_in_place.py"
+    printed = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout
+    on = ["sex", "age", "education", "health"]
+    fit = eh.adjust(EXAMPLE / "volunteers.csv", EXAMPLE / "population.csv", on, cut={"age": "q4"})
+    assert f"{fit.estimate('systolic')['estimate'][0]:.2f} weighted" in printed
