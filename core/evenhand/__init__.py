@@ -11,10 +11,12 @@ from evenhand.data.tables import Destination
 from evenhand.engine import Engine
 from evenhand.errors import CancelledError, DataError, EvenhandError, FitError, PluginError, UsageError
 from evenhand.fit import Fit
-from evenhand.functions import adjust, check, count
+from evenhand.functions import adjust, check, compare, count, simulate
+from evenhand.studies.candidates import Candidate
 
 __all__ = [
     "CancelledError",
+    "Candidate",
     "DataError",
     "Destination",
     "Engine",
@@ -29,5 +31,7 @@ __all__ = [
     "UsageError",
     "adjust",
     "check",
+    "compare",
     "count",
+    "simulate",
 ]

@@ -5,8 +5,8 @@ with those options set.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import polars as pl
@@ -52,6 +52,11 @@ class Adjustment(Method):
 
     kind = "method"
     honours_bounds: ClassVar[bool] = False
+    takes_quantities: ClassVar[bool] = True  # If not, `compare` and `simulate` cut them for it.
+
+    def choose(self, problem: Problem, context: Context) -> "Adjustment":
+        """The method that does the work. One that only picks another overrides this."""
+        return self
 
     def describe(self, problem: Problem, context: Context) -> str | None:
         """What printing a fit shows of the method. It is called before any fitting, and may refuse the problem."""
@@ -147,19 +152,23 @@ class Evidence:
     weights: Floats | None
     selected: Problem | None = None  # As the weighter saw it, after its selection.
     runs: Sequence[Run] = ()  # One for each outcome that a model has estimated so far.
+    outcomes: Sequence[str] = ()  # Those whose overall mean has been estimated so far.
+    estimate: Callable[[str], pl.DataFrame] | None = None  # The estimate table of an outcome's overall mean.
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """A table, the sentence that sums it up, and any reasons to distrust the fit."""
+    """A table, the sentence that sums it up, any reasons to distrust the fit, and figures to compare methods by."""
 
     table: pl.DataFrame
     summary: str | None = None
     warnings: Sequence[str] = ()
+    figures: Mapping[str, float] = field(default_factory=dict)
 
 
 class Diagnostic(Method):
     kind = "diagnostic"
+    has_figures: ClassVar[bool] = False  # Then `compare` and `simulate` run it on every set of weights.
 
     @abstractmethod
     def examine(self, evidence: Evidence, context: Context) -> Diagnosis | None:

@@ -1,5 +1,6 @@
 """The engine: opens the sources, aligns them and runs a method. The commands and the functions both call it."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -7,22 +8,28 @@ import polars as pl
 
 from evenhand.checking import Check, check_studies
 from evenhand.context import Context, Progress
-from evenhand.contracts import Adjustment, Method
+from evenhand.contracts import Adjustment, Method, Weighter
 from evenhand.counting import cells_table, margins_table
 from evenhand.data.alignment import Aligner
+from evenhand.data.census import Kind
 from evenhand.data.dataset import Dataset
 from evenhand.data.margins import Margins
+from evenhand.data.problem import Problem
 from evenhand.data.sources import Sample
 from evenhand.data.table_census import TableCensus
 from evenhand.data.tables import Destination
-from evenhand.data.variables import Names, On
+from evenhand.data.variables import Names, On, split_names
 from evenhand.errors import DataError, UsageError
 from evenhand.fit import Fit
 from evenhand.fitting import fit_groups, fit_study, group_names
 from evenhand.opening import open_census, read_margins, source_of
 from evenhand.registry import Registry
 from evenhand.settings import Settings
+from evenhand.studies.candidates import Methods, candidates
+from evenhand.studies.comparison import Comparison, compare, fitting_methods
+from evenhand.studies.simulation import MAX_UNITS, Plan, Simulation, simulate
 from evenhand.study import Study, given_terms, require_terms
+from evenhand.unadjusted import Unadjusted
 from evenhand.within.splitting import split
 
 
@@ -30,7 +37,12 @@ class Engine:
     """A set of plugins: the installed ones, unless `installed` is false, and any given in `plugins`."""
 
     def __init__(self, plugins: Iterable[object] = (), *, installed: bool = True) -> None:
-        self.registry = Registry(plugins, installed=installed)
+        self._given = list(plugins), installed
+        self.registry = Registry(self._given[0], installed=installed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process makes its own engine, with the same plugins."""
+        return functools.partial(Engine, installed=self._given[1]), (self._given[0],)
 
     def adjust(
         self,
@@ -51,7 +63,8 @@ class Engine:
         `on` names the variables, with `a:b` for a cross. `options` are the method's own, and `shared` are those
         of `Settings`. `progress` is called as work proceeds, and the fit stops once `cancel` returns true.
         """
-        study, groups = self._open(sample, population, on, method, options, progress=progress, cancel=cancel, **shared)
+        chosen = self.registry.configure(Adjustment, method, options or {})
+        study, groups = self._open(sample, population, on, chosen, progress=progress, cancel=cancel, **shared)
         return fit_groups(study, groups) if groups else fit_study(study)
 
     def check(
@@ -67,12 +80,77 @@ class Engine:
         **shared: Any,
     ) -> Check:
         """Everything that would stop `adjust` with these arguments, what else to know, and the selection bias."""
+        chosen = self.registry.configure(Adjustment, method, options or {})
         try:
-            study, groups = self._open(sample, population, on, method, options, **shared)
+            study, groups = self._open(sample, population, on, chosen, **shared)
         except DataError as error:
             return Check.of_unreadable(error)
         names = group_names(study, groups) if groups else {}
         return check_studies({names[code]: group for code, group in groups.items()} or {None: study}, outcomes)
+
+    def compare(
+        self,
+        /,
+        sample: object,
+        population: object = None,
+        on: On = None,
+        outcomes: Names = None,
+        by: Names = None,
+        methods: Methods = None,
+        options: Mapping[str, object] | None = None,
+        **shared: Any,
+    ) -> Comparison:
+        """Estimate the outcomes by every method that fits the population, or by those named.
+
+        `methods` may map labels to `Candidate`s, and `options` are keyed as `calibrate.distance`.
+        """
+        if not (names := split_names(outcomes)):
+            raise UsageError("No outcome was named.")
+        study, groups = self._open(sample, population, on, Unadjusted(select=None), **shared)
+        chosen = candidates(self.registry, methods, options or {}, fitting_methods(next(iter(groups.values()), study)))
+        adjust = functools.partial(self.adjust, sample, population, study.on if not groups else on)
+        own = {name: value for name, value in shared.items() if name != "progress"}
+        return compare(adjust, study, chosen, names, split_names(by), own)
+
+    def simulate(
+        self,
+        /,
+        population: object,
+        on: On,
+        outcomes: Names,
+        methods: Methods = None,
+        options: Mapping[str, object] | None = None,
+        *,
+        like: object = None,
+        progress: Callable[[Progress], object] | None = None,
+        cancel: Callable[[], bool] | None = None,
+        **keywords: Any,
+    ) -> Simulation:
+        """Draw biased samples from a frame, and measure how well each method recovers it: by default, each weighter.
+
+        Selection is random spike-and-slab, or fitted to the real sample `like`. `keywords` are those of `Plan`, and
+        the shared ones.
+        """
+        shared = {name: value for name, value in keywords.items() if name not in Plan.declared()}
+        plan = Plan.parse({name: value for name, value in keywords.items() if name not in shared}, owner="simulate")
+        settings = Settings.parse(shared, owner="simulate")
+        census = open_census(self.registry, population, settings)
+        if not isinstance(census, TableCensus) or census.kind != Kind.FRAME or settings.within or settings.merge_below:
+            raise UsageError("simulate needs a population with one row per unit, and takes no within or merge_below.")
+        if not (names := split_names(outcomes)):
+            raise UsageError("No outcome was named.")
+        units = census.read_all(MAX_UNITS)
+        context = Context(self.registry, settings.seed, progress, cancel)
+        inputs = [source_of(population, "population"), source_of(like, "sample")]
+        study = Study(Unadjusted(select=None), Sample(None), on, Aligner(units, census, settings), context, inputs)
+        require_terms(study.terms)
+        real = None if like is None else self.problem_of(like, population, study.terms, **shared)
+        chosen = candidates(self.registry, methods, options or {}, [m.name for m in self.registry.methods(Weighter)])
+        return simulate(self, study, real, names, chosen, plan, shared)
+
+    def problem_of(self, /, sample: object, population: object, on: On, **shared: Any) -> Problem:
+        """The two sides in one set of codes, as a method would be given them."""
+        return self._open(sample, population, on, Unadjusted(select=None), **shared)[0].problem
 
     def count(
         self, /, population: object, on: On, *, cells: bool = False, output: object = None, **shared: Any
@@ -101,8 +179,7 @@ class Engine:
         sample: object,
         population: object,
         on: On,
-        method: str,
-        options: Mapping[str, object] | None,
+        chosen: Adjustment,
         /,
         progress: Callable[[Progress], object] | None = None,
         cancel: Callable[[], bool] | None = None,
@@ -110,7 +187,6 @@ class Engine:
     ) -> tuple[Study, dict[int, Study]]:
         """The study, and with `within` that of each group."""
         settings, registry = Settings.parse(shared, owner="adjust"), self.registry
-        chosen = registry.configure(Adjustment, method, options or {})
         context = Context(registry, settings.seed, progress, cancel)
         is_grouped = settings.within and isinstance(population, Margins) and not settings.population_where
         margins = read_margins(registry, population, settings.within) if is_grouped else None  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 """A finished adjustment: what every method's result has in common."""
 
 import json
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +16,7 @@ from evenhand.crosstab import Crosstab, crosstab
 from evenhand.data.dataset import Dataset
 from evenhand.data.outcomes import Outcome, read_outcome
 from evenhand.data.tables import Destination
-from evenhand.data.variables import Names, On, Variable, parse_terms, split_names
+from evenhand.data.variables import Names, On, Term, Variable, parse_terms, split_names
 from evenhand.errors import DataError, UsageError, collect, listing
 from evenhand.inference.differences import Estimates
 from evenhand.inference.regression import Family
@@ -39,7 +40,10 @@ class Replicates(NamedTuple):
 
 
 class Fit(ABC):
-    def __init__(self, method: Adjustment, study: Study) -> None:
+    def __init__(self, method: Adjustment, study: Study, name: str) -> None:
+        self.name = name  # As the user gave it. `method` differs where that only chose another.
+        self.asked: dict[tuple[str, Term, str], Estimates] = {}  # By outcome, groups and statistic, for the report.
+        self.regressions: dict[str, pl.DataFrame] = {}
         self.method = method
         self.study = study
         self.problem = study.problem
@@ -51,7 +55,7 @@ class Fit(ABC):
         population = self.problem.known_population
         against = f" to {population.name} ({population.kind})" if population else ""
         on = f"\non {', '.join(map(str, self.variables.values()))}" if self.variables else ""
-        head = f"{self.method.name}: {len(self.problem.sample):,} rows of {self.study.aligner.sample.name}{against}{on}"
+        head = f"{self.name}: {len(self.problem.sample):,} rows of {self.study.aligner.sample.name}{against}{on}"
         return "\n".join(
             filter(None, [head, self._description, *(f"In {n}, {fit!r}" for n, fit in self.groups.items())])
         )
@@ -163,8 +167,11 @@ class Fit(ABC):
 
     def diagnostics(self) -> dict[str, Diagnosis]:
         """The result of every installed diagnostic that applies, by name."""
+        outcomes = [outcome for outcome, by, statistic in self.asked if not by and statistic == "mean"]
+        evidence = replace(self._evidence(), outcomes=outcomes, estimate=self._overall_mean)
+        whole = diagnose(evidence, self.study.context)
         if not self.groups:
-            return diagnose(self._evidence(), self.study.context)
+            return whole
         merged: dict[str, Diagnosis] = {}
         for group, fit in self.groups.items():
             for name, own in fit.diagnostics().items():
@@ -176,7 +183,16 @@ class Fit(ABC):
                     "\n".join(filter(None, [before.summary, own.summary and f"In {group}: {own.summary}"])) or None,
                     [*before.warnings, *(f"In {group}: {warning}" for warning in own.warnings)],
                 )
-        return merged
+        return whole | merged
+
+    def report(self, path: str | os.PathLike[str], *, command: str | None = None) -> None:
+        """Write one self-contained HTML page on this fit and on all that has been estimated from it.
+
+        `command` is shown as the way to rerun it, in place of Python code.
+        """
+        from evenhand.report.pages import fit_page, write_page
+
+        write_page(fit_page(self, command), path, self.study.sources)
 
     def _estimates(self, outcomes: Names, by: Sequence[str], stat: str, settings: Settings) -> list[Estimates]:
         request = Request.parse(stat)
@@ -185,7 +201,12 @@ class Fit(ABC):
         read = collect(lambda name: read_outcome(self.study.aligner, name), self._names(outcomes))
         if not read:
             raise UsageError("No outcome was named.")
-        return self._estimate(read, by, request, settings)
+        found = self._estimate(read, by, request, settings)
+        self.asked |= {(outcome.name, tuple(by), str(request)): own for outcome, own in zip(read, found, strict=True)}
+        return found
+
+    def _overall_mean(self, outcome: str) -> pl.DataFrame:
+        return self.asked[key].table if (key := (outcome, (), "mean")) in self.asked else self.estimate([outcome])
 
     @abstractmethod
     def _estimate(
@@ -222,6 +243,7 @@ class Fit(ABC):
             )
 
 
-def diagnose(evidence: Evidence, context: Context) -> dict[str, Diagnosis]:
-    results = {check.name: check().examine(evidence, context) for check in context.registry.methods(Diagnostic)}
+def diagnose(evidence: Evidence, context: Context, *, only_figures: bool = False) -> dict[str, Diagnosis]:
+    checks = [check for check in context.registry.methods(Diagnostic) if check.has_figures or not only_figures]
+    results = {check.name: check().examine(evidence, context) for check in checks}
     return {name: result for name, result in results.items() if result is not None}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from evenhand.contracts import Adjustment, Weighter
-from evenhand.errors import collect, explained
+from evenhand.errors import UsageError, collect, explained
 from evenhand.fit import Fit
 from evenhand.model_fit import ModelFit
 from evenhand.study import Study
@@ -12,7 +12,11 @@ from evenhand.within.mixing import mixed_estimator, mixed_weighter
 
 
 def fit_study(study: Study) -> Fit:
-    return WeightedFit(study.method, study) if isinstance(study.method, Weighter) else ModelFit(study.method, study)
+    return _fit(study.method.choose(study.problem, study.context), study, study.method.name)
+
+
+def _fit(method: Adjustment, study: Study, name: str) -> Fit:
+    return WeightedFit(method, study, name) if isinstance(method, Weighter) else ModelFit(method, study, name)
 
 
 def fit_groups(whole: Study, groups: Mapping[int, Study]) -> Fit:
@@ -29,7 +33,9 @@ def fit_groups(whole: Study, groups: Mapping[int, Study]) -> Fit:
     mixed: Adjustment = (
         mixed_weighter(name, whole.problem, weighted) if weighted else mixed_estimator(name, whole.problem, modelled)
     )
-    fit = WeightedFit(mixed, whole) if isinstance(mixed, Weighter) else ModelFit(mixed, whole)
+    if weighted and modelled:
+        raise UsageError(f"{name} chose weights for some groups and a model for others.", "Name one method.")
+    fit = _fit(mixed, whole, name)
     fit.groups = {names[code]: own for code, own in fits.items()}
     return fit
 

@@ -29,4 +29,6 @@ def _on_default_engine(method: Callable[Concatenate[Engine, P], R]) -> Callable[
 
 adjust = _on_default_engine(Engine.adjust)
 check = _on_default_engine(Engine.check)
+compare = _on_default_engine(Engine.compare)
+simulate = _on_default_engine(Engine.simulate)
 count = _on_default_engine(Engine.count)

@@ -34,8 +34,8 @@ MAX_ESTIMATES = 20_000  # For one outcome, each with thousands of draws.
 
 
 class ModelFit(Fit):
-    def __init__(self, method: Adjustment, study: Study) -> None:
-        super().__init__(method, study)
+    def __init__(self, method: Adjustment, study: Study, name: str) -> None:
+        super().__init__(method, study, name)
         self._problems: dict[Term, Problem] = {(): self._supported(study.problem)}
         self._predictors: dict[tuple[str, Term], Predictor] = {}
         self._runs: dict[tuple[str, Term], Run] = {}
@@ -100,9 +100,7 @@ class ModelFit(Fit):
                 summaries = [_as_total(summary, run.question, settings.confidence) for summary in summaries]
             rows = list(zip(outcome.levels or [None], summaries, strict=True))
             bases = _bases(problem, answered, domains)
-            table = estimate_table(
-                outcome.name, str(request), rows, bases, domains, self.method.name, settings.small_base
-            )
+            table = estimate_table(outcome.name, str(request), rows, bases, domains, self.name, settings.small_base)
             known = run.answer.covariances if request.kind == "mean" else None
             tables.append(Estimates(table, by, outcome.is_share, np.full(len(cells), run.answer.freedom), known))
         return tables

@@ -57,6 +57,7 @@ from evenhand.errors import DataError, EvenhandError, Fault, FitError, UsageErro
 from evenhand.hookspecs import hookimpl
 from evenhand.inference.answers import Answer, Approximation, Posterior, Question, Run
 from evenhand.inference.averaging import mean_predictions, population_posterior, sum_by_domain, survey_variances
+from evenhand.inference.benchmarks import benchmarked_outcomes, beside_benchmarks
 from evenhand.inference.imputation import imputed_means
 from evenhand.inference.predictors import Parameter, Predictor, Totals, looks_normal
 from evenhand.inference.statistics import DomainRatios, effective_size
@@ -133,6 +134,8 @@ __all__ = [
     "Weighter",
     "Weighting",
     "Weights",
+    "benchmarked_outcomes",
+    "beside_benchmarks",
     "chunks",
     "counted",
     "covered",

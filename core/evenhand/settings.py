@@ -44,6 +44,7 @@ class Settings(Options):
     )
     replicates: int | None = option(None, "The number of bootstrap replicates; 200 if unset.", ge=2, le=100_000)
     confidence: float = option(0.95, "The level of intervals.", gt=0, lt=1)
+    benchmark: dict[str, float] = option({}, "A known value to check against, as in systolic=125 or smoker:yes=0.18.")
     small_base: int = option(30, "Mark estimates whose effective number of respondents is below this.", ge=0)
     seed: int = option(0, "The seed of everything random.", ge=0)
 

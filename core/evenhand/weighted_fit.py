@@ -27,8 +27,8 @@ from evenhand.weighting import Weighting
 
 
 class WeightedFit(Fit):
-    def __init__(self, method: Weighter, study: Study) -> None:
-        super().__init__(method, study)
+    def __init__(self, method: Weighter, study: Study, name: str) -> None:
+        super().__init__(method, study, name)
         self.weighting = Weighting(method, study.problem, study.context)
         if self.problem.settings.scale == "population":
             self._require_scale("Weights on the population's scale")
@@ -102,7 +102,8 @@ class WeightedFit(Fit):
         fits = ((weighting.weights, weighting.variance), (equal, Linearisation(problem, equal, lambda values: values)))
         freedom = problem.design.degrees_of_freedom(complete)
         table = regress(model._replace(complete=complete), family, fits, freedom, settings.confidence)
-        return table.with_columns(method=pl.lit(self.method.name))
+        self.regressions[formula] = table.with_columns(method=pl.lit(self.name))
+        return self.regressions[formula]
 
     def _evidence(self) -> Evidence:
         return Evidence(self.problem, self.weighting.weights, self.weighting.problem)
@@ -148,9 +149,7 @@ class WeightedFit(Fit):
 
         summaries = [(level, summarise(values)) for level, values in outcome.parts(problem.positions)]
         bases = Bases(np.array(list(map(len, sample.members))), sample.effective_n, answered_share)
-        table = estimate_table(
-            outcome.name, str(request), summaries, bases, domains, self.method.name, settings.small_base
-        )
+        table = estimate_table(outcome.name, str(request), summaries, bases, domains, self.name, settings.small_base)
 
         def covariances() -> Floats:
             below = {"mean": answered * 1.0, "total": None}.get(request.kind)

@@ -21,3 +21,7 @@ print(f"{'outcome':<20}{'raw':>9}{'adjusted':>10}{'95% interval':>20}{'true':>9}
 for row, before, truth in zip(adjusted.iter_rows(named=True), raw["estimate"], true, strict=True):
     interval = f"{row['lower']:.3f} to {row['upper']:.3f}"
     print(f"{row['outcome']:<20}{before:>9.3f}{row['estimate']:>10.3f}{interval:>20}{truth:>9.3f}")
+
+fit.estimate(["systolic", "diabetes"], by="education")
+fit.report("report.html")
+print("\nThe full report is in report.html.")

@@ -117,7 +117,8 @@ def test_a_small_rake_imports_nothing_heavy():
     assert result.returncode == 0, result.stderr
 
 
-def test_the_demo_moves_every_outcome_towards_the_truth():
+def test_the_demo_moves_every_outcome_towards_the_truth(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     output = subprocess.run([sys.executable, EXAMPLE / "demo.py"], capture_output=True, text=True, check=True).stdout
     rows = [line.split() for line in output.splitlines()[3:8]]
     assert len(rows) == 5

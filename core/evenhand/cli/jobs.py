@@ -13,7 +13,7 @@ from evenhand.drafts import draft_of
 from evenhand.errors import DataError, UsageError, suggest
 
 FORMAT = 1
-_PATHS = ("sample", "population", "margins", "output", "report", "benchmarks")
+_PATHS = ("sample", "population", "margins", "output", "report", "like")
 
 
 class Saveable(click.Command):

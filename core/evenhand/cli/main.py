@@ -12,6 +12,7 @@ import polars as pl
 
 from evenhand.cli import parameters
 from evenhand.cli.jobs import Saveable, read_job
+from evenhand.cli.studies import compare, simulate
 from evenhand.cli.terminal import describe, print_check, print_crosstab, print_result, print_table, progress_bar, remark
 from evenhand.errors import EvenhandError, UsageError, suggest
 from evenhand.fit import Fit
@@ -21,6 +22,10 @@ R = TypeVar("R")
 
 
 class Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -45,6 +50,7 @@ def main() -> None:
 @parameters.setting("scale")
 @click.option("--weight-name", default="adjusted_weight", show_default=True, metavar="NAME", help="The new column.")
 @parameters.results
+@parameters.report
 def weight(weight_name: str, **given: Any) -> None:
     """Add a column of weights to SAMPLE.
 
@@ -73,6 +79,7 @@ def weight(weight_name: str, **given: Any) -> None:
 @click.option("--stat", default="mean", show_default=True, help="mean, total, quantile:0.5 or ratio:DENOMINATOR.")
 @parameters.inference
 @parameters.results
+@parameters.report
 def estimate(outcome: list[str], by: list[str] | None, stat: str, **given: Any) -> None:
     """Estimate the population's outcomes from SAMPLE, with intervals."""
     _fit_and_show(given, lambda fit: fit.estimate(outcome, by, stat))
@@ -84,6 +91,7 @@ def estimate(outcome: list[str], by: list[str] | None, stat: str, **given: Any) 
 @click.option("--family", type=click.Choice(["gaussian", "binomial"]), default="gaussian", show_default=True)
 @parameters.inference
 @parameters.results
+@parameters.report
 def regress(formula: str, family: Any, **given: Any) -> None:
     """Fit a weighted regression to SAMPLE, beside the unweighted one."""
     _fit_and_show(given, lambda fit: fit.regress(formula, family))
@@ -111,6 +119,7 @@ def count(format: str | None, **given: Any) -> None:
 @click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Groupings, side by side.")
 @parameters.inference
 @parameters.results
+@parameters.report
 def crosstab(outcome: list[str], by: list[str] | None, format: str | None, **given: Any) -> None:
     """Tabulate many outcomes by several groupings, with bases and the differences between groups."""
     output = parameters.take_destination(given)
@@ -143,10 +152,15 @@ def check(outcome: list[str] | None, format: str | None, diagnostics: bool, **gi
         raise click.exceptions.Exit(1)
 
 
+main.add_command(compare)
+main.add_command(simulate)
+
+
 @main.command()
 @click.argument("job")
 @click.argument("sample", required=False)
 @click.option("-o", "--output", metavar="FILE", help="Write here, in place of the job's output.")
+@parameters.report
 @click.pass_context
 def run(context: click.Context, /, job: str, **changes: str | None) -> None:
     """Run a saved JOB, on its own sample or on SAMPLE."""
@@ -154,6 +168,10 @@ def run(context: click.Context, /, job: str, **changes: str | None) -> None:
     names = [parameter.name for parameter in command.params]
     for name in parameters.stated(changes).keys() - names:
         raise UsageError(f"{command.name} has no {name}.")
+    if changes["sample"] and not changes["report"] and Path(values.get("report", "")).is_file():
+        raise UsageError(
+            f"{values['report']} is the report on the job's own sample.", "Add --report with another name."
+        )
     if changes["sample"] and not changes["output"] and Path(values.get("output", "")).is_file():
         raise UsageError(
             f"{values['output']} holds the result for the job's own sample.", "Add -o with a name for this one."
@@ -198,8 +216,11 @@ def _fit(given: dict[str, Any], result: Callable[[Fit], R]) -> tuple[Fit, R]:
         parameters.take_sample(given),
         parameters.take_population(given),
     )
+    report = given.pop("report")
     with progress_bar() as progress:
         fit = default_engine().adjust(sample, population, progress=progress, **parameters.stated(given))
         found = result(fit)
+        if report:
+            fit.report(report, command=parameters.typed_command())
     describe(fit, tables=tables)
     return fit, found

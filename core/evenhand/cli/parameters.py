@@ -1,6 +1,7 @@
 """Options that several commands share, and their translation into the engine's arguments."""
 
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -8,9 +9,10 @@ import click
 
 from evenhand.data.margins import Margins
 from evenhand.data.sources import Population, Sample
-from evenhand.data.tables import Destination
+from evenhand.data.tables import Destination, without_password
 from evenhand.data.variables import split_names
 from evenhand.errors import UsageError
+from evenhand.options import Options
 from evenhand.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,9 +28,9 @@ def together(*decorators: Callable[[Any], Any]) -> Decorator[F]:
     return apply
 
 
-def setting(name: str, metavar: str | None = None, **details: Any) -> Decorator[Any]:
-    """An option that stands for a field of `Settings`, which validates it and holds its help."""
-    declared = Settings.declared()[name]
+def setting(name: str, metavar: str | None = None, of: type[Options] = Settings, **details: Any) -> Decorator[Any]:
+    """An option that stands for a declared field, which validates it and holds its help."""
+    declared = of.declared()[name]
     default = f"  [default: {declared.default}]" if declared.default not in (None, (), {}) else ""
     metavar = metavar or "|".join(declared.choices)
     return click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=declared.help + default, **details)
@@ -67,7 +69,7 @@ def interval(_context: click.Context, _parameter: click.Parameter, text: str | N
     try:
         return None if text is None else tuple(map(float, text.split(",")))
     except ValueError:
-        raise click.BadParameter(f"{text!r} is not of the form LOW,HIGH.") from None
+        raise click.BadParameter(f"{text!r} is not a list of numbers, such as 0.5,2.") from None
 
 
 table_population: Decorator[Any] = together(
@@ -90,7 +92,7 @@ variables: Decorator[Any] = together(
     setting("recode", "VAR:OLD=NEW", multiple=True, callback=recodes),
 )
 
-adjustment: Decorator[Any] = together(
+sides: Decorator[Any] = together(
     click.argument("sample"),
     table_population,
     click.option("--margins", metavar="FILE", help="The population's margins, in place of a table."),
@@ -100,8 +102,6 @@ adjustment: Decorator[Any] = together(
     setting("merge_below", "N"),
     setting("within", "VAR"),
     setting("within_shares", "GROUP=SHARE,...", multiple=True, callback=shares),
-    click.option("-m", "--method", default="rake", show_default=True, metavar="NAME", help="See evenhand methods."),
-    click.option("--set", "options", metavar="OPTION=VALUE", multiple=True, callback=pairs, help="A method's option."),
     setting("bounds", "LOW,HIGH", callback=interval),
     setting("unmatched"),
     setting("unsampled"),
@@ -116,10 +116,28 @@ adjustment: Decorator[Any] = together(
     setting("variance"),
     setting("replicates", "N"),
     setting("seed", "N"),
+)
+
+adjustment: Decorator[Any] = together(
+    sides,
+    click.option("-m", "--method", default="rake", show_default=True, metavar="NAME", help="See evenhand methods."),
+    click.option("--set", "options", metavar="OPTION=VALUE", multiple=True, callback=pairs, help="A method's option."),
     click.option("--diagnostics", is_flag=True, help="Also show the tables of the diagnostics."),
 )
 
-inference: Decorator[Any] = together(setting("blanks"), setting("confidence", "LEVEL"), setting("small_base", "N"))
+candidates: Decorator[Any] = together(
+    click.option("-m", "--methods", metavar="NAMES", multiple=True, callback=names, help="Only these methods."),
+    click.option("--set", "options", metavar="METHOD.OPTION=VALUE", multiple=True, callback=pairs, help="An option."),
+)
+
+report: Decorator[Any] = click.option("--report", metavar="FILE", help="Also write a self-contained HTML report.")
+
+inference: Decorator[Any] = together(
+    setting("blanks"),
+    setting("confidence", "LEVEL"),
+    setting("small_base", "N"),
+    setting("benchmark", "OUTCOME=VALUE", multiple=True, callback=pairs),
+)
 
 
 def outcomes(*, required: bool = True) -> Decorator[Any]:
@@ -166,3 +184,8 @@ def take_population(given: dict[str, Any]) -> Population | Margins | None:
 
 def stated(given: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
+
+
+def typed_command() -> str:
+    """For the report."""
+    return shlex.join(["evenhand", *map(without_password, click.get_current_context().meta["arguments"])])

@@ -122,6 +122,12 @@ class TableCensus:
         rows = Dataset(self.table.read(self._columns([*names, strata, cluster])), self.name, self.table.text_format)
         return rows, self._weights(rows), read_design(rows, strata, cluster)
 
+    def read_all(self, most: int) -> Dataset:
+        if (count := self.table.aggregate([[]], [Measure()])[0].item()) > most:
+            message = f"{self.name} has {count:,.0f} rows, and the limit for holding them is {most:,}."
+            raise DataError(message, "Take some of them with --population-where.")
+        return self._labelled or Dataset(self.table.read(), self.name, self.table.text_format)
+
     @property
     def head(self) -> Dataset:
         """The first rows, which show how the table writes its values."""

@@ -8,21 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.context import Context
-from evenhand.contracts import (
-    Adjustment,
-    Diagnosis,
-    Diagnostic,
-    Evidence,
-    Method,
-    PropensityModel,
-    Selector,
-    Weighter,
-    Weights,
-)
+from evenhand.contracts import Adjustment, Diagnosis, Diagnostic, Evidence, Method, PropensityModel, Selector, Weighter
 from evenhand.data.margins import Margins
 from evenhand.data.population import Need
-from evenhand.data.problem import Problem
 from evenhand.data.sources import Population, Sample
 from evenhand.engine import Engine
 from evenhand.fit import Fit
@@ -30,6 +18,7 @@ from evenhand.hookspecs import hookimpl
 from evenhand.propensity import fit_propensity
 from evenhand.registry import Registry
 from evenhand.testing.case import Case, require
+from evenhand.unadjusted import Unadjusted
 
 _ON = ["noise", "group"]
 
@@ -44,16 +33,10 @@ def _world() -> tuple[pl.DataFrame, pl.DataFrame]:
     return population.filter(random.random(len(group)) < np.array([0.04, 0.1, 0.2])[group]), population
 
 
-class _Unadjusted(Weighter):
-    name = "(unadjusted)"
-
-    def weigh(self, problem: Problem, context: Context) -> Weights:
-        return Weights(problem.base_weights)
-
-    @staticmethod
+class _Baseline:
     @hookimpl
-    def evenhand_weighters() -> list[type[Weighter]]:
-        return [_Unadjusted]
+    def evenhand_weighters(self) -> list[type[Weighter]]:
+        return [Unadjusted]
 
 
 @dataclass(frozen=True)
@@ -72,7 +55,7 @@ class _Subject:
         if population is None:
             cells = Population(self.engine.count(units, _ON, cells=True), count="n")
             population = Margins(self.engine.count(units, _ON)) if self.method.need == Need.MARGINS else cells
-        name, options = (self.kind.name, self.options) if issubclass(self.kind, Adjustment) else (_Unadjusted.name, {})
+        name, options = (self.kind.name, self.options) if issubclass(self.kind, Adjustment) else (Unadjusted.name, {})
         return self.engine.adjust(respondents if sample is None else sample, population, _ON, name, options)
 
     @functools.cached_property
@@ -116,7 +99,7 @@ def repeats_itself(subject: _Subject) -> None:
 
 
 def leaves_the_problem_alone(subject: _Subject) -> None:
-    used, fresh = subject.usual, _Subject(subject.engine, _Unadjusted, {}).fit(population=_world()[1])
+    used, fresh = subject.usual, _Subject(subject.engine, Unadjusted, {}).fit(population=_world()[1])
     used.estimate("y")
     rows = [fit.problem.sample for fit in (used, fresh)]
     same = np.allclose(rows[0].weights, rows[1].weights) and all(np.array_equal(rows[0][n], rows[1][n]) for n in _ON)
@@ -149,7 +132,7 @@ def favours_the_under_represented(subject: _Subject) -> None:
 
 
 def examines_any_fit(subject: _Subject) -> None:
-    alone = subject.engine.adjust(_world()[0], method=_Unadjusted.name)
+    alone = subject.engine.adjust(_world()[0], method=Unadjusted.name)
     for problem in (subject.usual.problem, alone.problem):
         for weights in (problem.base_weights, None):
             found = subject.method.examine(Evidence(problem, weights), alone.study.context)
@@ -169,9 +152,9 @@ _CHECKS: dict[type[Method], list[Callable[[_Subject], None]]] = {
 
 def checks_for(plugin: object, options: Mapping[str, Mapping[str, object]] | None = None) -> list[Case]:
     """The checks that apply to each method of a plugin, installed or not. `options` are by the method's name."""
-    offered, engine = Registry([plugin], installed=False).methods(Method), Engine([_Unadjusted])
+    offered, engine = Registry([plugin], installed=False).methods(Method), Engine([_Baseline()])
     if not set(offered) <= set(engine.methods()):
-        engine = Engine([_Unadjusted, plugin])
+        engine = Engine([_Baseline(), plugin])
     subjects = [_Subject(engine, kind, (options or {}).get(kind.name, {})) for kind in offered]
     return [
         Case(f"{subject.kind.kind} {subject.kind.name}: {check.__name__}", functools.partial(check, subject))

@@ -56,7 +56,7 @@ def split(study: Study, margins: tuple[Sequence[Entry], str] | None) -> tuple[St
     if (empty := unsampled_cells(problem, cells)).any():
         study.context.note(f"Left out for want of respondents: {describe_unsampled(cells, empty)}.")
     shared: dict[object, list[Tally]] = {}
-    alone = replace(settings, population_size=None, scale="mean")
+    alone = replace(settings, population_size=None, benchmark={}, scale="mean")
     # A group's spelling in the margins or the table may differ from that in its shares.
     own_census = (
         MarginsCensus([Entry((name,), (g,), "count", 1) for g in listed], margins[1], None) if margins else table

@@ -14,6 +14,7 @@ class DesignEffect(Diagnostic):
     """
 
     name = "design-effect"
+    has_figures = True
 
     def examine(self, evidence: Evidence, context: Context) -> Diagnosis | None:
         if evidence.weights is None:
@@ -35,7 +36,7 @@ class DesignEffect(Diagnostic):
         if after["design_effect"] > _HIGH_DESIGN_EFFECT:
             warnings.append("A few respondents carry much of the weight, so intervals may be too narrow.")
         table = pl.DataFrame([{"weights": "before", **_describe(base)}, {"weights": "after", **after}])
-        return Diagnosis(table, summary.format(**after), warnings)
+        return Diagnosis(table, summary.format(**after), warnings, {"design_effect": after["design_effect"]})
 
 
 def _describe(weights: Floats) -> dict[str, float]:

@@ -12,6 +12,7 @@ class DistributionBias(Diagnostic):
 
     name = "distribution-bias"
     needs = Need.MARGINS
+    has_figures = True
 
     def examine(self, evidence: Evidence, context: Context) -> Diagnosis | None:
         problem = evidence.problem
@@ -19,6 +20,6 @@ class DistributionBias(Diagnostic):
             return None
         squared_gaps = ((pl.col(when) - pl.col("population")).pow(2).sum().round(15) for when in ("before", "after"))
         table = level_shares(problem, evidence.weights).group_by("variable", maintain_order=True).agg(squared_gaps)
-        return Diagnosis(
-            table, f"Distribution bias {table['before'].sum():.3g} before, {table['after'].sum():.3g} after."
-        )
+        before, after = (float(table[when].sum()) for when in ("before", "after"))
+        summary = f"Distribution bias {before:.3g} before, {after:.3g} after."
+        return Diagnosis(table, summary, figures={"distribution_bias": after})

@@ -1,6 +1,7 @@
 """Outcome models and the estimators built on them."""
 
 from evenhand.plugin import Estimator, OutcomeModel, hookimpl
+from evenhand_plugins.outcome.auto import Auto
 from evenhand_plugins.outcome.bart import Bart, SoftBart
 from evenhand_plugins.outcome.bart_p import BartP, SoftBartP
 from evenhand_plugins.outcome.doubly_robust import DoublyRobust
@@ -16,4 +17,4 @@ def evenhand_outcome_models() -> list[type[OutcomeModel]]:
 
 @hookimpl
 def evenhand_estimators() -> list[type[Estimator]]:
-    return [MrpMargins, DoublyRobust]
+    return [MrpMargins, DoublyRobust, Auto]

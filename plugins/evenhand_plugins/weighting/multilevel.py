@@ -19,6 +19,7 @@ class Multilevel(Weighter):
     name = "multilevel"
     needs = Need.CELLS
     honours_bounds = True
+    takes_quantities = False
 
     order: int = option(2, "The most variables in an interaction.", ge=2)
     penalty: float | None = option(None, "A cell of n respondents closes about n / (n + penalty) of its gap.", gt=0)

@@ -29,6 +29,8 @@ from evenhand_plugins.outcome.mrp.formula import Effect, Formula, distinct, pars
 class Multilevel(Adjustment):
     """What both MRP methods let users set."""
 
+    takes_quantities = False
+
     model: str | None = option(
         None, "In lme4's notation, as in 'y ~ sex + (1|state)'. Unset, a varying intercept for each term of --on."
     )

@@ -1,0 +1,83 @@
+"""The commands that run many methods."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import polars as pl
+
+from evenhand.cli import parameters
+from evenhand.cli.jobs import Saveable
+from evenhand.cli.terminal import print_result, progress_bar, remark
+from evenhand.data.dataset import Dataset
+from evenhand.data.tables import Destination, Source
+from evenhand.errors import UsageError
+from evenhand.functions import default_engine
+from evenhand.studies.simulation import Plan
+
+
+@click.command(cls=Saveable)
+@parameters.sides
+@parameters.outcomes()
+@click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Estimate in each group.")
+@parameters.candidates
+@parameters.inference
+@parameters.results
+@parameters.report
+def compare(outcome: list[str], report: str | None, format: str | None, **given: Any) -> None:
+    """Estimate from SAMPLE by every method that fits, side by side."""
+    output, sides = (
+        parameters.take_destination(given),
+        (parameters.take_sample(given), parameters.take_population(given)),
+    )
+    with progress_bar() as progress:
+        found = default_engine().compare(*sides, outcomes=outcome, progress=progress, **parameters.stated(given))
+    for note in found.notes:
+        remark(f"Note: {note}")
+    for label, fit in found.fits.items():
+        for warning in (warning for diagnosis in fit.diagnostics().values() for warning in diagnosis.warnings):
+            remark(f"Warning, {label}: {warning}")
+    if report:
+        found.report(report, command=parameters.typed_command())
+    hidden = ["statistic", "effective_n", "answered", "small_base"]
+    _deliver(found.table, hidden, output, format, next(iter(found.fits.values())).study.sources)
+
+
+@click.command(cls=Saveable)
+@parameters.table_population
+@parameters.variables
+@parameters.outcomes()
+@parameters.candidates
+@click.option("--like", metavar="SAMPLE", help="Fit the selection to this real sample, in place of a random one.")
+@parameters.setting("fractions", "SHARES", Plan, callback=parameters.interval)
+@parameters.together(*(parameters.setting(name, "N", Plan) for name in ("samples", "workers")))
+@parameters.together(*(parameters.setting(name, "VAR", Plan) for name in ("always", "by", "slope")))
+@parameters.setting("selection_model", "NAME", Plan)
+@parameters.setting("bounds", "LOW,HIGH", callback=parameters.interval)
+@parameters.together(parameters.setting("unsampled"), parameters.setting("confidence", "LEVEL"))
+@parameters.setting("seed", "N")
+@parameters.results
+@parameters.report
+def simulate(outcome: list[str], report: str | None, format: str | None, **given: Any) -> None:
+    """Draw biased samples from a frame, and measure how well each method recovers it."""
+    output, population, on = parameters.take_destination(given), parameters.take_population(given), given.pop("on")
+    if population is None:
+        raise UsageError("simulate needs --population.")
+    with progress_bar() as progress:
+        found = default_engine().simulate(population, on, outcome, progress=progress, **parameters.stated(given))
+    if report:
+        found.report(report, command=parameters.typed_command())
+    _deliver(found.table, [], output, format, found.inputs)
+
+
+def _deliver(
+    table: pl.DataFrame, hidden: Sequence[str], output: Destination | None, form: str | None, inputs: Sequence[Source]
+) -> None:
+    """On a terminal the method comes first, and the columns `hidden` and those that are empty are left out."""
+    if output:
+        default_engine().registry.write(Dataset(table, "the result"), output, inputs)
+    elif form in ("csv", "json"):
+        print_result(table, form)
+    else:
+        shown = [column.name for column in table if column.count() and column.name not in hidden]
+        print_result(table[sorted(shown, key=lambda name: name != "method")], "table")

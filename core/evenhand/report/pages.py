@@ -1,0 +1,145 @@
+"""What each kind of page shows. The template escapes all of it, so users' text stays text."""
+
+import inspect
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from evenhand.contracts import Diagnostic, Weighter
+from evenhand.data.tables import Source
+from evenhand.drafts import draft_of
+from evenhand.fit import Fit
+from evenhand.report.charts import Chart, Mark, estimate_marks, group_charts, method_charts, number_format, title_of
+from evenhand.storage import require_no_input
+from evenhand.unadjusted import Unadjusted
+from evenhand.weighted_fit import WeightedFit
+
+if TYPE_CHECKING:
+    from evenhand.studies.comparison import Comparison
+    from evenhand.studies.simulation import Simulation
+
+
+def write_page(html: str, path: str | os.PathLike[str], inputs: Sequence[Source]) -> None:
+    require_no_input(target := Path(path).expanduser(), inputs)
+    with draft_of(target) as draft:
+        draft.write_text(html, encoding="utf-8")
+
+
+def fit_page(fit: Fit, command: str | None) -> str:
+    facts, raw = _facts(fit, command), WeightedFit(Unadjusted(select=None), fit.study, "unadjusted")
+    notes = fit.study.context.notes[:]
+    unadjusted = [raw.estimate([outcome], None, statistic) for outcome, by, statistic in fit.asked if not by]
+    fit.study.context.notes[:] = notes
+    overall = [found for (_, by, _), found in fit.asked.items() if not by]
+    sides = pl.concat([*unadjusted, *(found.table for found in overall)]) if overall else None
+    return _render("fit.html", facts | {"methods": [] if sides is None else method_charts(sides, facts["shares"])})
+
+
+def comparison_page(comparison: "Comparison", command: str | None) -> str:
+    """It leads with the first method that adjusts, and then shows all."""
+    fits = comparison.fits
+    lead = next((fit for fit in fits.values() if fit.method.need != "nothing"), next(iter(fits.values())))
+    facts, table = _facts(lead, command), comparison.table
+    asked = [(outcome, statistic) for outcome, by, statistic in lead.asked if not by]
+    overall = [
+        fit.estimate([outcome], None, statistic).with_columns(method=pl.lit(label))
+        for outcome, statistic in asked
+        for label, fit in fits.items()
+    ]
+    sides = table if "benchmark" in table.columns else pl.concat(overall)
+    figures = [
+        name
+        for name in table.columns[table.columns.index("small_base") + 1 :]
+        if name not in ("benchmark", "gap", "covers")
+    ]
+    costs = table.select("method", *figures).unique("method", keep="first", maintain_order=True)
+    return _render("fit.html", facts | {"methods": method_charts(sides, facts["shares"]), "costs": costs})
+
+
+def simulation_page(simulation: "Simulation", command: str | None) -> str:
+    charts = []
+    for (outcome, level, fraction), rows in simulation.table.group_by(
+        "outcome", "level", "fraction", maintain_order=True
+    ):
+        marks = [
+            Mark(row["method"], None, remark=f"Failed in every sample: {row['first_failure']}")
+            if row.get("mse") is None
+            else Mark(
+                row["method"],
+                *(math.sqrt(max(row["mse"] + reach * (row["mse_se"] or 0), 0)) for reach in (0, -2, 2)),  # type: ignore[arg-type]
+            )._replace(base=f"{row['samples'] - row['failed']} of {row['samples']}")
+            for row in rows.iter_rows(named=True)
+        ]
+        marks.sort(key=lambda mark: math.inf if mark.estimate is None else mark.estimate)
+        show = number_format([mark.estimate for mark in marks], is_share=False)
+        charts.append(Chart(f"{title_of(outcome, level, 'mean')}, sampling {fraction * 100:g}%", marks, show))
+    return _render("simulation.html", {"charts": charts, "simulation": simulation, "rerun": command})
+
+
+def _facts(fit: Fit, command: str | None) -> dict[str, Any]:
+    for outcome, _, statistic in list(fit.asked):
+        if (outcome, (), statistic) not in fit.asked:
+            fit.estimate([outcome], None, statistic)
+    diagnoses, answers = fit.diagnostics(), []
+    for (outcome, by, statistic), found in fit.asked.items():
+        if not by:
+            labels = [level or "All" for level in found.table["level"]]
+            show = number_format(found.table["estimate"].to_list(), is_share=found.is_share and statistic == "mean")
+            answers.append(Chart(title_of(outcome, None, statistic), estimate_marks(found.table, labels), show))
+    checks = {check.name: check for check in fit.study.context.registry.methods(Diagnostic)}
+    return {
+        "fit": fit,
+        "told": fit.provenance,
+        "about": _first_paragraph(type(next(iter(fit.groups.values()), fit).method)),
+        "has_weights": isinstance(fit.method, Weighter),
+        "answers": answers,
+        "shares": [outcome for (outcome, _, _), found in fit.asked.items() if found.is_share],
+        "groups": [
+            chart
+            for (outcome, by, statistic), found in fit.asked.items()
+            if by
+            for chart in group_charts(found, fit.asked[outcome, (), statistic].table)
+        ],
+        "diagnoses": diagnoses,
+        "explanations": {
+            name: " ".join((inspect.getdoc(checks[name]) or "").replace("`", "").split()) for name in diagnoses
+        },
+        "rerun": command or _python_call(fit),
+    }
+
+
+def _first_paragraph(method: type) -> str:
+    return (inspect.getdoc(method) or "").partition("\n\n")[0]
+
+
+def _python_call(fit: Fit) -> str:
+    told = fit.provenance
+    design = {name: value for name, value in told["sample"].items() if name not in ("name", "rows")}
+    sample = f"eh.Sample({', '.join([repr(told['sample']['name']), *(f'{k}={v!r}' for k, v in design.items())])})"
+    keywords = {"on": told["on"], "method": told["method"], "options": told["options"], **told["settings"]}
+    population = f"  # {told['population']['name']} ({told['population']['kind']})" if told["population"] else ""
+    lines = [f"fit = eh.adjust(\n    {sample},\n    population,{population}"]
+    lines += [*(f"    {name}={value!r}," for name, value in keywords.items()), ")"]
+    lines += [f"fit.estimate({outcome!r}, {list(by)!r}, {statistic!r})" for outcome, by, statistic in fit.asked]
+    return "\n".join(lines + [f"fit.regress({formula!r})" for formula in fit.regressions])
+
+
+def _render(template: str, values: dict[str, Any]) -> str:
+    import jinja2
+
+    loader = jinja2.PackageLoader("evenhand.report")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["cell"] = _cell
+    return environment.get_template(template).render(values)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}" if abs(value) > 1e-10 else "0"
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,0 +1,60 @@
+"""The methods that a study runs, and how one of them is tried."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from evenhand.contracts import Adjustment, Evidence, Weighter
+from evenhand.data.problem import Problem
+from evenhand.data.variables import split_names
+from evenhand.errors import UsageError, suggest
+from evenhand.fit import Fit, diagnose
+from evenhand.registry import Registry
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A method with its own options, and with any shared ones that differ from the study's."""
+
+    method: str
+    options: Mapping[str, object] = field(default_factory=dict)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def arguments(self, registry: Registry, shared: Mapping[str, Any], quantities: Collection[str]) -> dict[str, Any]:
+        """For `adjust`. Everyone is adjusted to the whole population, since models cannot do otherwise."""
+        settings = {"blanks": "adjust", **shared, **self.settings}
+        if not registry.configure(Adjustment, self.method, self.options).takes_quantities:
+            settings["cut"] = dict.fromkeys(quantities, "q5") | dict(settings.get("cut", {}))
+        return {"method": self.method, "options": self.options, **settings}
+
+
+Methods = str | Iterable[str] | Mapping[str, Candidate] | None
+
+
+def candidates(
+    registry: Registry, methods: Methods, options: Mapping[str, object], usual: Iterable[str]
+) -> dict[str, Candidate]:
+    """By label. `options` are keyed as `calibrate.distance`."""
+    if isinstance(methods, Mapping):
+        chosen = dict(methods)
+    else:
+        chosen = {name: Candidate(name) for name in (usual if methods is None else split_names(methods))}
+    for key, value in options.items():
+        label, _, name = key.partition(".")
+        if label not in chosen or not name:
+            raise UsageError(
+                f"The option {key!r} does not start with one of the methods and a dot.", suggest(label, chosen)
+            )
+        own = chosen[label]
+        chosen[label] = Candidate(own.method, {**own.options, name: value}, own.settings)
+    for own in chosen.values():
+        registry.configure(Adjustment, own.method, own.options)
+    return chosen
+
+
+def figures_of(fit: Fit, yardstick: Problem) -> dict[str, float]:
+    """Of any weights. All methods are measured on the one problem, whatever each made of its variables."""
+    if not isinstance(fit.method, Weighter):
+        return {}
+    found = diagnose(Evidence(yardstick, fit.weights[yardstick.positions]), fit.study.context, only_figures=True)
+    return {name: value for diagnosis in found.values() for name, value in diagnosis.figures.items()}

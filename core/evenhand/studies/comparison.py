@@ -1,0 +1,78 @@
+"""Every method that fits, side by side on one sample: Tables 2 to 4 of Bradley and Nichols (2022)."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from evenhand.contracts import Adjustment
+from evenhand.data.census import Kind
+from evenhand.data.outcomes import read_outcome
+from evenhand.errors import CancelledError, EvenhandError, Fault, FitError, collect
+from evenhand.fit import Fit
+from evenhand.inference.benchmarks import benchmarked_outcomes, beside_benchmarks
+from evenhand.studies.candidates import Candidate, figures_of
+from evenhand.study import Study, needs_met
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`table` is the estimate table of every method, with its figures and time, or else its `failure`."""
+
+    table: pl.DataFrame
+    fits: Mapping[str, Fit] = field(repr=False)
+    notes: Sequence[str]
+
+    def report(self, path: str | os.PathLike[str], *, command: str | None = None) -> None:
+        from evenhand.report.pages import comparison_page, write_page
+
+        write_page(comparison_page(self, command), path, next(iter(self.fits.values())).study.sources)
+
+
+def fitting_methods(study: Study) -> list[str]:
+    """Without those that only choose among the others."""
+    met = needs_met(study.aligner.census, study.terms)
+    methods = study.context.registry.methods(Adjustment)
+    chosen = [method for method in methods if method.needs in met and method.choose is Adjustment.choose]
+    return [method.name for method in sorted(chosen, key=lambda method: method.kind != "weighter")]
+
+
+def compare(
+    adjust: Callable[..., Fit],
+    study: Study,
+    chosen: Mapping[str, Candidate],
+    outcomes: Sequence[str],
+    by: Sequence[str],
+    shared: Mapping[str, Any],
+) -> Comparison:
+    problem, context, known = study.problem, study.context, study.aligner.settings.benchmark
+    outcomes = list(dict.fromkeys([*outcomes, *benchmarked_outcomes(known)]))
+    collect(lambda name: read_outcome(study.aligner, name), outcomes)
+    has_rows = problem.known_population is not None and problem.population.kind != Kind.MARGINS
+    quantities = problem.quantities() if has_rows else ()
+    yardstick, tables, fits = problem.banded(context.note) if quantities else problem, [], {}
+    for done, (label, candidate) in enumerate(chosen.items()):
+        context.progress(f"fitting {label}", done, len(chosen))
+        start = time.perf_counter()
+        facts: Mapping[str, object]
+        try:
+            fit = adjust(**candidate.arguments(context.registry, shared, quantities))
+            table = fit.estimate(outcomes, by)
+        except CancelledError:
+            raise
+        except EvenhandError as error:
+            table, facts = pl.DataFrame({"outcome": outcomes}), {"failure": " ".join(map(str, error.faults))}
+        else:
+            fits[label], facts = fit, figures_of(fit, yardstick)
+        facts = {**facts, "seconds": time.perf_counter() - start, "method": label}
+        tables.append(table.with_columns(**{name: pl.lit(value) for name, value in facts.items()}))
+    if not fits:
+        raise FitError([Fault(f"{table['method'][0]}: {table['failure'][0]}") for table in tables])
+    shape = next(table for table in tables if "estimate" in table.columns).clear()
+    table = pl.concat([shape, *tables, pl.DataFrame(schema={"failure": pl.String})], how="diagonal_relaxed")
+    table = table.sort(pl.col("outcome").cast(pl.Enum(outcomes)), "level", *by, nulls_last=True, maintain_order=True)
+    table = beside_benchmarks(table, known) if known and not by else table
+    return Comparison(table.select(pl.exclude("seconds", "failure"), "seconds", "failure"), fits, list(context.notes))

@@ -1,0 +1,170 @@
+"""Which method wins on this population: Algorithm 1 and appendix C of Bradley and Nichols (2022)."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats
+from evenhand.contracts import PropensityModel
+from evenhand.data.outcomes import read_outcome
+from evenhand.data.problem import Problem
+from evenhand.data.tables import Source
+from evenhand.data.variables import Category, Rows
+from evenhand.errors import DataError, UsageError
+from evenhand.options import Options, option
+from evenhand.propensity import fit_propensity
+from evenhand.studies.candidates import Candidate
+from evenhand.studies.mechanisms import spike_and_slab
+from evenhand.studies.trials import KEY, World, run_trial
+from evenhand.study import Study
+
+if TYPE_CHECKING:
+    from evenhand.engine import Engine
+
+MAX_UNITS = 2_000_000
+_KEYS = ["outcome", "level", "fraction", "method"]
+_READING = ("categorical", "numeric", "cut", "recode", "match_by", "population_where", "population_size")
+
+
+class Plan(Options):
+    """The keywords of `simulate`, besides the shared ones."""
+
+    fractions: tuple[float, ...] = option(
+        (0.01, 0.02, 0.04, 0.05, 0.075, 0.1, 0.25), "The shares of the frame to sample."
+    )
+    samples: int = option(200, "Samples at each fraction.", ge=2, le=100_000)
+    always: str | None = option(None, "A variable that always drives selection, as age does in the paper.")
+    selection_model: str = option("sklearn", "The propensity model that is fitted to a real sample.")
+    by: str | None = option(None, "A category whose groups' errors are measured too.")
+    slope: str | None = option(None, "A quantity on which each outcome's slope is measured too; --always, if unset.")
+    workers: int | None = option(None, "Processes to use; unset, one for each core. Results do not depend on it.", ge=1)
+
+    def __post_init__(self) -> None:
+        if not self.fractions or not all(0 < fraction < 1 for fraction in self.fractions):
+            raise UsageError("Each fraction must lie between 0 and 1.")
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """`table` has each measure's mean over the samples that could be fitted, and its Monte Carlo error as `_se`.
+
+    `trials` has every sample's results, and `coefficients` the spike-and-slab mechanism, if that was used.
+    """
+
+    table: pl.DataFrame
+    trials: pl.DataFrame = field(repr=False)
+    coefficients: pl.DataFrame | None = field(repr=False)
+    inputs: Sequence[Source] = field(repr=False)
+
+    def report(self, path: str | os.PathLike[str], *, command: str | None = None) -> None:
+        from evenhand.report.pages import simulation_page, write_page
+
+        write_page(simulation_page(self, command), path, self.inputs)
+
+
+def simulate(
+    engine: "Engine",
+    study: Study,
+    like: Problem | None,
+    outcomes: Sequence[str],
+    chosen: Mapping[str, Candidate],
+    plan: Plan,
+    shared: Mapping[str, Any],
+) -> Simulation:
+    """`study` has the whole frame as its sample. `like` is a real sample's problem against the same frame."""
+    from joblib import Parallel, delayed
+
+    problem, context = study.problem, study.context
+    always = plan.always and problem.spelling(plan.always)
+    if like:
+        chances, coefficients = _fitted_chances(like, study, plan), None
+    else:
+        chances, coefficients = spike_and_slab(problem.sample.only(problem.names), always, context.random)
+    if round(min(plan.fractions) * len(chances)) < 2:
+        raise DataError(f"{min(plan.fractions):g} of {len(chances):,} units is no sample.", "Give larger --fractions.")
+    world = _world(study, chances, outcomes, plan, {name: shared[name] for name in shared if name not in _READING})
+    tasks = [
+        (fraction, (context.seed, place, sample))
+        for sample in range(plan.samples)
+        for place, fraction in enumerate(plan.fractions)
+    ]
+    pool = Parallel(plan.workers or -1, return_as="generator")
+    rows = []
+    context.progress("simulating", 0, len(tasks))
+    for done, found in enumerate(pool(delayed(run_trial)(engine, world, chosen, *task) for task in tasks), 1):
+        rows += found
+        context.progress("simulating", done, len(tasks))
+    trials = pl.DataFrame([{"failure": None} | row for row in rows], infer_schema_length=None)
+    trials = trials.cast({"level": pl.String, "failure": pl.String}).select(
+        *_KEYS, pl.exclude(*_KEYS, "failure"), "failure"
+    )
+    return Simulation(_summarise(trials), trials, coefficients, study.sources)
+
+
+def _fitted_chances(like: Problem, study: Study, plan: Plan) -> Floats:
+    model, frame = study.context.find(PropensityModel, plan.selection_model), study.aligner.sample
+    columns = {name: like.population.codings[name].of_rows(frame) for name in like.names}
+    units = Rows({name: like.variables[name] for name in like.names}, columns, np.ones(frame.frame.height))
+    return 1 / fit_propensity(model, like, like.names, study.context).inverse(units)
+
+
+def _world(study: Study, chances: Floats, outcomes: Sequence[str], plan: Plan, shared: Mapping[str, Any]) -> World:
+    """Each column is read once, from the whole frame, so that no sample can read it in another way."""
+    problem, aligner = study.problem, study.aligner
+    columns = {name: _column(problem.variables[name], problem.sample[name]) for name in problem.names}
+    by = plan.by and next(
+        (name for name in problem.names if aligner.sample.find(name) == aligner.sample.find(plan.by)), plan.by
+    )
+    if by in problem.quantities():
+        raise UsageError(
+            f"{by} is a quantity, so it makes no groups.", f"Add --cut {by}=q5, or give a column of bands."
+        )
+    if by and by not in columns:
+        columns[by] = _column(*aligner.sample_category(by))
+    slope = plan.slope or (plan.always if plan.always and problem.quantities([problem.spelling(plan.always)]) else None)
+    columns |= {"(slope)": pl.Series(aligner.numbers(slope))} if slope else {}
+    truths: dict[tuple[str, str | None], Floats] = {}
+    for outcome in (read_outcome(aligner, name) for name in outcomes):
+        if outcome.name in problem.names:
+            raise UsageError(f"{outcome.name} is both an outcome and a variable to adjust on.")
+        codes = pl.Series(outcome.values, nan_to_null=True)
+        columns[outcome.name] = pl.Series(outcome.levels).gather(codes.cast(pl.Int64)) if outcome.levels else codes
+        truths |= {(outcome.name, level): np.where(outcome.answered, part, np.nan) for level, part in outcome.parts()}
+    kinds = {"categorical": [*problem.categories()], "numeric": [*problem.quantities()]}
+    units = pl.DataFrame({**columns, KEY: np.arange(len(chances))})
+    return World(
+        units,
+        chances.clip(min=1e-300),
+        problem.terms,
+        problem.quantities(),
+        truths,
+        by,
+        slope and "(slope)",
+        {**shared, **kinds},
+    )
+
+
+def _column(variable: object, values: Any) -> pl.Series:
+    if not isinstance(variable, Category):
+        return pl.Series(values)
+    # Numbers keep an order that trees can use.
+    levels = [level and place for place, level in enumerate(variable.levels)] if variable.edges else variable.levels
+    return pl.Series(levels).gather(values)
+
+
+def _summarise(trials: pl.DataFrame) -> pl.DataFrame:
+    measures = [name for name in trials.columns if name not in (*_KEYS, "sample", "failure")]
+    summaries = [
+        summary
+        for name in measures
+        for summary in (pl.mean(name), (pl.std(name) / pl.count(name).sqrt()).alias(f"{name}_se"))
+    ]
+    failure = pl.col("failure").drop_nulls()
+    table = trials.group_by(_KEYS, maintain_order=True).agg(
+        pl.len().alias("samples"), failure.len().alias("failed"), *summaries, failure.first().alias("first_failure")
+    )
+    return table.sort("outcome", "level", "fraction", maintain_order=True)

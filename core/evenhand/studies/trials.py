@@ -1,0 +1,92 @@
+"""One sample of a simulation, adjusted by every candidate. This is what runs in the worker processes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.arrays import Floats
+from evenhand.contracts import Weighter
+from evenhand.data.levels import Level
+from evenhand.data.problem import Problem
+from evenhand.data.sources import Sample
+from evenhand.data.variables import Term
+from evenhand.errors import EvenhandError
+from evenhand.fit import Fit
+from evenhand.studies.candidates import Candidate, figures_of
+
+if TYPE_CHECKING:
+    from evenhand.engine import Engine
+
+KEY = "(unit)"
+
+
+@dataclass(frozen=True)
+class World:
+    """`units` is the frame, with its variables already read. `truths` has each outcome's and level's value for each."""
+
+    units: pl.DataFrame
+    chances: Floats
+    terms: Sequence[Term]
+    quantities: Term
+    truths: Mapping[tuple[str, Level], Floats]
+    by: str | None
+    slope: str | None
+    shared: Mapping[str, Any]
+
+
+def run_trial(
+    engine: "Engine", world: World, chosen: Mapping[str, Candidate], fraction: float, seed: Sequence[int]
+) -> list[dict[str, Any]]:
+    random, count = np.random.default_rng(seed), round(fraction * world.units.height)
+    # The earliest arrivals in a race are a draw without replacement, each in proportion to its chance.
+    drawn = np.sort(np.argpartition(random.exponential(size=len(world.chances)) / world.chances, count)[:count])
+    sides = (Sample(world.units[drawn], link=KEY), world.units, world.terms)
+    shared = {**world.shared, "seed": int(random.integers(2**31))}
+    yardstick: Problem | None = None
+    rows = []
+    for label, candidate in chosen.items():
+        try:
+            fit = engine.adjust(*sides, **candidate.arguments(engine.registry, shared, world.quantities))
+            yardstick = yardstick or engine.problem_of(*sides, **shared).banded(lambda _: None)
+            found = [row | figures_of(fit, yardstick) for row in _errors(fit, world, drawn)]
+        except EvenhandError as error:
+            failure = error.faults[0].message
+            found = [{"outcome": outcome, "level": level, "failure": failure} for outcome, level in world.truths]
+        rows += [{"method": label, "fraction": fraction, "sample": seed[-1], **row} for row in found]
+    return rows
+
+
+def _errors(fit: Fit, world: World, drawn: Any) -> list[dict[str, Any]]:
+    outcomes = list(dict.fromkeys(outcome for outcome, _ in world.truths))
+    overall = fit.estimate(outcomes).rows_by_key(["outcome", "level"], named=True, unique=True)
+    groups = fit.estimate(outcomes, [world.by]) if world.by else None
+    rows = []
+    for (outcome, level), values in world.truths.items():
+        # A level that nobody in the sample gave is estimated at 0, without an interval.
+        truth, found = np.nanmean(values), overall.get((outcome, level), {"estimate": 0.0, "lower": None})
+        row = {"outcome": outcome, "level": level, "bias": found["estimate"] - truth}
+        row |= {
+            "mse": row["bias"] ** 2,
+            "coverage": float(found["lower"] is not None and found["lower"] <= truth <= found["upper"]),
+        }
+        if groups is not None and world.by:
+            true = pl.DataFrame([world.units[world.by], pl.Series("(truth)", values, nan_to_null=True)])
+            own = groups.filter(pl.col("outcome") == outcome, pl.col("level").eq_missing(level))
+            joined = own.join(true.group_by(world.by).mean(), world.by, nulls_equal=True)
+            row["subgroup_mse"] = ((joined["estimate"] - joined["(truth)"]) ** 2).mean()
+        if world.slope and isinstance(fit.method, Weighter):
+            along = world.units[world.slope].to_numpy()
+            error = _slope(along[drawn], values[drawn], fit.weights) - _slope(along, values, np.ones(len(along)))
+            row |= {"slope_bias": error, "slope_mse": error**2}
+        rows.append(row)
+    return rows
+
+
+def _slope(along: Floats, values: Floats, weights: Floats) -> float:
+    known = ~np.isnan(along + values)
+    along, values, weights = along[known], values[known], weights[known]
+    centred = along - np.average(along, weights=weights)
+    return float((weights * centred) @ values / ((weights * centred) @ centred))

@@ -1,0 +1,27 @@
+from evenhand.plugin import Adjustment, Answer, Context, Estimator, Kind, Need, Problem, Question
+
+
+class Auto(Estimator):
+    """The most accurate estimator for what is known of the population. The fit says which that was.
+
+    With rows or cells it is bart, made doubly robust if the sample has a design. With margins it is rake, or
+    calibrate if they include a quantity.
+    """
+
+    name = "auto"
+    needs = Need.MARGINS
+
+    def choose(self, problem: Problem, context: Context) -> Adjustment:
+        options = {}
+        if problem.population.kind == Kind.MARGINS:
+            name, why = "calibrate" if problem.quantities() else "rake", "only margins are known"
+        elif problem.has_base_weights or problem.design.stated:
+            name, why = "doubly-robust", "weights carry the sample's design, and bart predicts"
+            options = {"outcome_model": "bart"}
+        else:
+            name, why = "bart", "the population's joint distribution is known"
+        context.note(f"auto used {name}, since {why}.")
+        return context.find(Adjustment, name, **options)
+
+    def estimate(self, question: Question, context: Context) -> Answer:
+        raise NotImplementedError("choose always names another method")

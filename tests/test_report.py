@@ -1,0 +1,96 @@
+"""The report, in a real browser that has no network."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from playwright.sync_api import sync_playwright
+
+import evenhand as eh
+import servers
+from places import EXAMPLE
+
+HOSTILE = ["<script>document.title='x'</script>", '"><img src=x onerror=alert(1)>', "{{ 7*7 }} &amp;"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        servers.absent("Chromium")
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a file, and afterwards requires that it asked for nothing else and logged nothing."""
+    context, events = browser.new_context(offline=True), []
+
+    def open_page(path, width=1200):
+        page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: events.append(what))
+        page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
+        page.goto(path.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        return page
+
+    yield open_page
+    context.close()
+    assert events == []
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+@pytest.mark.parametrize("groups", [3, 50])
+def test_it_leads_with_the_answer_and_hostile_labels_stay_text(opened, tmp_path, width, groups):
+    random, name = np.random.default_rng(0), "<b>area</b>"
+    labels = [*HOSTILE, *(f"Area {number}" for number in range(groups - 3))]
+    population = pl.DataFrame({name: random.choice(labels, 30_000), "<i>": random.choice(HOSTILE, 30_000)})
+    fit = eh.adjust(population.head(3000), population, [[name]])
+    overall = fit.estimate(["<i>"])
+    fit.estimate(["<i>"], [name])
+    fit.report(tmp_path / "r.html")
+    page = opened(tmp_path / "r.html", width)
+    assert page.locator("script, img, .answer i").count() == 0
+    for level, share in overall.select("level", "estimate").rows():
+        assert f"{level} {share:.1%}" in page.locator(".answer").inner_text()
+    headings = page.locator("h2").all_inner_texts()
+    assert headings[:6] == [
+        "What to distrust",
+        "Balance",
+        "Weights",
+        "Estimates by group",
+        "Methods side by side",
+        "Support",
+    ]
+    assert "unmeasured traits is outside the interval" in page.locator(".distrust").inner_text()
+    assert page.locator("section", has_text="Estimates by group").locator(".point").count() == 3 * groups
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        (["weight"], "Design effect"),
+        (["weight", "--within", "sex"], "in sex 'Male'"),
+        (["estimate", "-y", "diabetes", "--by", "health", "-m", "mrp"], "Convergence"),
+        (["estimate", "-y", "bmi", "--by", "sex", "--stat", "quantile:0.5"], "bmi (quantile:0.5), by sex"),
+        (["regress", "--formula", "bmi ~ age"], "unweighted estimate"),
+        (["crosstab", "-y", "smoker", "--by", "sex,race"], "smoker: yes, by race"),
+        (["compare", "-y", "bmi", "-m", "none,rake,poststratify", "--benchmark", "bmi=30"], "distribution bias"),
+    ],
+)
+def test_every_command_that_fits_writes_one(run, opened, tmp_path, command, expected):
+    sides = [EXAMPLE / "volunteers.csv", "-p", EXAMPLE / "population.csv", "--on", "health"]
+    assert run(command[0], *sides, *command[1:], "--report", "r.html").exit_code == 0
+    text = opened(tmp_path / "r.html", 360).inner_text("main")
+    assert expected in text
+    assert f"evenhand {command[0]} {sides[0]} -p" in text
+
+
+def test_it_shows_no_single_respondents_answer(tmp_path):
+    fit = eh.adjust({"g": ["a"] * 9 + ["b"], "y": [*range(9), 4242]}, method="none")
+    fit.estimate("y", "g")
+    fit.report(tmp_path / "r.html")
+    assert "4,242" not in (tmp_path / "r.html").read_text()
