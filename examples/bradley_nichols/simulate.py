@@ -21,9 +21,7 @@ def methods(outcome: str) -> dict[str, eh.Candidate]:
         "none": eh.Candidate("none"),
         "poststratify": eh.Candidate("poststratify", {"select": "forest"}, DROP),
         "rake": eh.Candidate("rake", {}, DROP),
-        "calibrate, paper": eh.Candidate(
-            "calibrate", {"distance": "linear", "squares": True, "pool": 0.02, "stages": 2}, STAGED
-        ),
+        "calibrate, paper": eh.Candidate("calibrate", {"squares": True, "pool": 0.02, "stages": 2}, STAGED),
         "calibrate, ours": eh.Candidate("calibrate", {}, DROP),
         "lasso-rake, paper": eh.Candidate("lasso-rake", {"outcome": outcome, "group": 20}, STAGED),
         "lasso-rake, ours": eh.Candidate("lasso-rake", {}, DROP),

@@ -22,7 +22,7 @@ def frame():
 def test_selection_like_a_real_sample_has_its_bias_which_raking_removes(frame):
     real = pl.concat([frame.filter(g="a").head(500), frame.filter(g="b").head(1500)])
     found = eh.simulate(
-        frame, "g", "y", "none,rake", like=real, fractions=[0.01], samples=150, by="h", slope="x", workers=1
+        frame, "g", "y", "none,rake", like=real, fractions=[0.01], samples=500, by="h", slope="x", workers=1
     )
     raw, raked = found.table.iter_rows(named=True)
     assert abs(raw["bias"] - 2 * (0.75 - 0.5)) < 3 * raw["bias_se"] + 0.02
