@@ -1,5 +1,6 @@
 """The report, in a real browser that has no network."""
 
+import html
 import shutil
 
 import numpy as np
@@ -94,3 +95,13 @@ def test_it_shows_no_single_respondents_answer(tmp_path):
     fit.estimate("y", "g")
     fit.report(tmp_path / "r.html")
     assert "4,242" not in (tmp_path / "r.html").read_text()
+
+
+def test_its_python_code_reruns_it_at_the_level_that_it_states(tmp_path):
+    survey = eh.Population(str(EXAMPLE / "population.csv"), weight="age")
+    fit = eh.adjust(eh.Sample(str(EXAMPLE / "volunteers.csv"), cluster="age"), survey, "health")
+    fit.estimate("bmi", confidence=0.5)
+    fit.report(tmp_path / "r.html")
+    page, names = (tmp_path / "r.html").read_text(), {"eh": eh}
+    exec(html.unescape(page.rpartition("<pre>")[2].partition("</pre>")[0]), names)
+    assert "{:.2f} to {:.2f}".format(*names["result"].estimate("bmi").select("lower", "upper").row(0)) in page

@@ -67,11 +67,20 @@ def frame_of_arrow(table: Any) -> pl.DataFrame:
         kind = getattr(field.type, "type_name", None) or getattr(field.type, "extension_name", None)
         if isinstance(field.type, pyarrow.BaseExtensionType):
             values = values.cast(field.type.storage_type)
+        if (field.metadata or {}).get(b"POSTGRESQL:type") == b"money" and len(values):
+            raise DataError(f"{field.name} holds money, whose unit is not sent.", "Cast it to numeric in a query.")
+        if pyarrow.types.is_interval(field.type):
+            values = [
+                span and f"{span.months} months {span.days} days {span.nanoseconds / 1e9:g} s"
+                for span in values.to_pylist()
+            ]
         column = pl.Series(field.name, values)
         # PostgreSQL's NUMERIC arrives as text, and its UUID as bytes.
         if kind == "arrow.uuid":
             column = column.bin.encode("hex").str.replace(_UUID, "$1-$2-$3-$4-")
-        columns.append(column.cast(pl.Float64) if kind == "numeric" else column)
+        if kind == "numeric":
+            column = column.cast(pl.Decimal(38, 0) if column.str.contains("^-?[0-9]{1,38}$").all() else pl.Float64)
+        columns.append(column)
     return pl.DataFrame(columns)
 
 

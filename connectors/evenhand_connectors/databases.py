@@ -42,10 +42,9 @@ class DuckDBConnector:
         from evenhand_connectors.table_writing import write_table
 
         def connect() -> Any:
-            # A cursor is a connection of its own, so the caller's transaction is not touched.
-            return duckdb.connect(path, config=configuration()) if path else location.cursor()  # type: ignore[attr-defined]
+            return duckdb.connect(path, config=configuration()) if path else location
 
-        write_table(Database(str(path or "the database"), "duckdb", connect), rows, destination)
+        write_table(Database(str(path or "the database"), "duckdb", connect, borrowed=not path), rows, destination)
         return True
 
 

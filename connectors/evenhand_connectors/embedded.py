@@ -75,7 +75,17 @@ class DuckDBExecutor:
 
         try:
             with self.run(sql) as result:
-                yield result
+                yield _with_intervals_as_text(result)
         # An error in the middle of a result reaches us through Arrow, as one of the other two.
         except (duckdb.Error, pl.exceptions.ComputeError, OSError) as error:
             raise DataError(f"Cannot read {self.name}: {self.explain(str(error))}") from None
+
+
+def _with_intervals_as_text(result: Any) -> Any:
+    """polars cannot hold them."""
+    names = [
+        '"' + name.replace('"', '""') + '"'
+        for name, kind in zip(result.columns, result.types, strict=True)
+        if str(kind) == "INTERVAL"
+    ]
+    return result.project(f"* REPLACE ({', '.join(f'{name}::TEXT AS {name}' for name in names)})") if names else result

@@ -3,7 +3,7 @@
 import glob
 from pathlib import Path
 
-from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError, suggest
+from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError, suggest, without_password
 from evenhand_connectors import labelled, spreadsheets
 from evenhand_connectors.embedded import DuckDBExecutor, Embedded
 from evenhand_connectors.frames import FrameTable
@@ -32,7 +32,9 @@ class FileConnector:
             return open_delimited(path, source.where, self._embedded)
         except FileNotFoundError:
             nearby = [other.name for other in path.parent.glob(f"*{glob.escape(path.suffix)}")]
-            raise DataError(f"There is no file {path}.", suggest(path.name, nearby) if nearby else None) from None
+            raise DataError(
+                f"There is no file {without_password(str(path))}.", suggest(path.name, nearby) if nearby else None
+            ) from None
         except (OSError, UnicodeError) as error:
             raise DataError(f"Cannot read {path}: {error}.") from None
 

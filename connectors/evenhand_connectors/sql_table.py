@@ -12,6 +12,7 @@ from evenhand_connectors.queries import Queries
 from evenhand_connectors.relations import relation
 
 _ROWS_THAT_SHOW_TYPES = 200
+_GROUPINGS_AT_ONCE = 24  # Each holds a table as wide as all of them, so more scans soon cost less.
 _HAVE_GROUPING_SETS = (
     "duckdb",
     "postgres",
@@ -73,8 +74,10 @@ class SqlTable:
         return (frame for frame in frames if frame.height)
 
     def aggregate(self, groupings: Sequence[Sequence[Key]], measures: Sequence[Measure]) -> list[pl.DataFrame]:
-        if len(groupings) > 1 and self._executor.dialect not in _HAVE_GROUPING_SETS:
-            return [self.aggregate([grouping], measures)[0] for grouping in groupings]
+        most = _GROUPINGS_AT_ONCE if self._executor.dialect in _HAVE_GROUPING_SETS else 1
+        if len(groupings) > most:
+            starts = range(0, len(groupings), most)
+            return [groups for start in starts for groups in self.aggregate(groupings[start : start + most], measures)]
         keys = list(dict.fromkeys(key for grouping in groupings for key in grouping))
         positions = [[keys.index(key) for key in grouping] for grouping in groupings]
         distinct = list(dict.fromkeys(tuple(sorted(grouping)) for grouping in positions))

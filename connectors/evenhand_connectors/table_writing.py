@@ -1,6 +1,7 @@
 """Writes a table, or adds columns to one by its key, in one transaction."""
 
 import contextlib
+import re
 import sys
 import uuid
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,14 @@ from evenhand_connectors.writers import typed
 
 # The engines whose transactions cover changes to a table's columns.
 _DIALECTS = ("duckdb", "postgres", "sqlite")
-_SQL_TYPES = {pl.Int64: "BIGINT", pl.Float64: "DOUBLE", pl.Boolean: "BOOLEAN", pl.Date: "DATE", pl.String: "TEXT"}
+_SQL_TYPES = {
+    pl.Int64: "BIGINT",
+    pl.Float64: "DOUBLE",
+    pl.Boolean: "BOOLEAN",
+    pl.Date: "DATE",
+    pl.Datetime: "TIMESTAMP",
+    pl.String: "TEXT",
+}
 
 
 def write_table(database: Database, rows: Dataset, destination: Destination) -> None:
@@ -31,13 +39,17 @@ def write_table(database: Database, rows: Dataset, destination: Destination) -> 
             by_id = ", --id to add the weights to its rows," * bool(destination.columns)
             way_out = f"Choose another name{by_id} or --replace."
             raise DataError(f"{database.name} already has a table {destination.table}.", way_out)
+        scales = table_named(f"{destination.table}_scales")
+        has_scales = destination.scales is not None and writer.columns_of(scales)
+        if has_scales and not destination.replace:
+            raise DataError(f"{database.name} already has a table {scales.name}.", "Add --replace.")
         with writer.transaction():
             if existing and destination.key:
                 _update(writer, table, existing, rows, destination)
             else:
-                if existing:
-                    writer.run(f"DROP TABLE {writer.sql(table)}")
-                writer.create(table, typed(rows, rows.decoded()))
+                writer.create(table, typed(rows, rows.decoded()), replacing=bool(existing))
+            if destination.scales is not None:
+                writer.create(scales, destination.scales, replacing=bool(has_scales))
         if not database.borrowed:
             connection.commit()
 
@@ -62,9 +74,9 @@ def _update(
 
     target, staged = f"{writer.sql(table)} AS target", f"{writer.sql(staging)} AS staged"
     match = f"staged.id = CAST(target.{writer.name(own_key)} AS TEXT)"
-    found, distinct = writer.run(
-        f"SELECT COUNT(*), COUNT(DISTINCT staged.id) FROM {target} JOIN {staged} ON {match}"
-    ).fetchall()[0]
+    found, distinct = writer.row(
+        f"SELECT COUNT(*) AS a, COUNT(DISTINCT staged.id) AS b FROM {target} JOIN {staged} ON {match}"
+    )
     if not found == distinct == len(ids):
         message = f"Of the sample's {len(ids):,} ids, {distinct:,} are in {name}, in {found:,} of its rows."
         raise DataError(message, "Each must be in exactly one. Nothing was written.", variable=key)
@@ -78,6 +90,16 @@ def _update(
         )
     changes = ", ".join(f"{writer.name(column)} = staged.v{place}" for place, column in enumerate(destination.columns))
     writer.run(f"UPDATE {target} SET {changes} FROM {staged} WHERE {match}")
+    for column in present:
+        value = f"staged.v{destination.columns.index(column)}"
+        changed = f"ABS(target.{writer.name(column)} - {value}) > 1e-6 * ABS({value})"
+        if writer.row(f"SELECT COUNT(*) FROM {target} JOIN {staged} ON {match} WHERE {changed}")[0]:
+            raise DataError(
+                f"The column {column!r} of {name} would round the weights.", "Choose another --weight-name."
+            )
+    replicate = re.compile(rf"{re.escape(destination.columns[0])}_r[0-9]+")
+    for stale in filter(replicate.fullmatch, set(existing) - set(destination.columns)) if present else ():
+        writer.run(f"ALTER TABLE {writer.sql(table)} DROP COLUMN {writer.name(stale)}")
     writer.run(f"DROP TABLE {writer.sql(staging)}")
 
 
@@ -98,18 +120,14 @@ class _Writer:
         self._cursor.execute(sql)
         return self._cursor
 
+    def row(self, sql: str) -> list[Any]:
+        found = self.run(sql).fetchall()[0]
+        return list(found.values() if isinstance(found, dict) else found)
+
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """Inside the host's transaction if it has one, so that its own work is neither committed nor lost."""
-        try:
-            self.run("SAVEPOINT evenhand")
-            keep, undo = (
-                ["RELEASE SAVEPOINT evenhand"],
-                ["ROLLBACK TO SAVEPOINT evenhand", "RELEASE SAVEPOINT evenhand"],
-            )
-        except Exception:
-            self.run("BEGIN")
-            keep, undo = ["COMMIT"], ["ROLLBACK"]
+        keep, undo = self._begin()
         try:
             yield
         except BaseException:
@@ -118,12 +136,25 @@ class _Writer:
             raise
         list(map(self.run, keep))
 
+    def _begin(self) -> tuple[list[str], list[str]]:
+        """The statements that keep what follows, and those that undo it."""
+        if self._dialect == "duckdb":
+            # It has no savepoints. Outside a transaction, each statement has a number of its own.
+            if self.row("SELECT txid_current()") == self.row("SELECT txid_current()"):
+                return [], []
+        else:
+            with contextlib.suppress(Exception):  # PostgreSQL refuses this outside a transaction.
+                self.run("SAVEPOINT evenhand")
+                return ["RELEASE SAVEPOINT evenhand"], ["ROLLBACK TO SAVEPOINT evenhand", "RELEASE SAVEPOINT evenhand"]
+        self.run("BEGIN")
+        return ["COMMIT"], ["ROLLBACK"]
+
     def columns_of(self, table: exp.Table) -> list[str]:
         """None are found where there is no such table. Any other fault shows again when it is created."""
         # A failed statement would spoil PostgreSQL's whole transaction.
         if self._dialect == "postgres":
             name = self.sql(exp.Literal.string(self.sql(table)))
-            if self.run(f"SELECT to_regclass({name}) IS NULL").fetchall()[0][0]:
+            if self.row(f"SELECT to_regclass({name}) IS NULL")[0]:
                 return []
         with contextlib.suppress(Exception):
             cursor = self.run(f"SELECT * FROM {self.sql(table)} LIMIT 0")
@@ -132,8 +163,12 @@ class _Writer:
             return names
         return []
 
-    def create(self, table: exp.Table, frame: pl.DataFrame, *, temporary: bool = False) -> None:
-        frame = pl.DataFrame([column.cast(_storable(column.dtype)) for column in frame])
+    def create(
+        self, table: exp.Table, frame: pl.DataFrame, *, temporary: bool = False, replacing: bool = False
+    ) -> None:
+        frame = pl.DataFrame([_storable(column, has_dates=self._dialect != "sqlite") for column in frame])
+        if replacing:
+            self.run(f"DROP TABLE {self.sql(table)}")
         kinds = (exp.DataType.build(_SQL_TYPES[dtype.base_type()]) for dtype in frame.dtypes)
         columns = ", ".join(
             f"{self.name(name)} {self.sql(kind)}" for name, kind in zip(frame.columns, kinds, strict=True)
@@ -142,6 +177,7 @@ class _Writer:
         if self._dialect == "duckdb":
             self._cursor.register("evenhand_rows", frame)
             self.run(f"INSERT INTO {self.sql(table)} SELECT * FROM evenhand_rows")
+            self._cursor.unregister("evenhand_rows")
         elif hasattr(self._cursor, "adbc_ingest"):
             rows = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
             self._cursor.adbc_ingest(table.name, rows, "append", db_schema_name=table.db or None, temporary=temporary)
@@ -151,7 +187,16 @@ class _Writer:
             self._cursor.executemany(f"INSERT INTO {name} VALUES ({', '.join([mark] * frame.width)})", frame.rows())
 
 
-def _storable(dtype: pl.DataType) -> Any:
-    if dtype.is_numeric():
-        return pl.Int64 if dtype.is_integer() else pl.Float64
-    return dtype if dtype in (pl.Boolean, pl.Date) else pl.String
+def _storable(column: pl.Series, *, has_dates: bool) -> pl.Series:
+    """Whatever has no column type that keeps it whole becomes text."""
+    dtype = column.dtype
+    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale):
+        whole = column.cast(pl.Int64, strict=False)
+        return whole if whole.count() == column.count() else column.cast(pl.String)
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return column.cast(pl.Float64) if dtype.is_numeric() else column
+    if has_dates and (dtype == pl.Date or (isinstance(dtype, pl.Datetime) and not dtype.time_zone)):
+        return column if dtype == pl.Date else column.cast(pl.Datetime("us"))
+    if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+        raise DataError(f"The column {column.name} holds {dtype}, which is not written.", "Leave it out with a query.")
+    return column.cast(pl.String)

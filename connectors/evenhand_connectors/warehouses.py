@@ -54,7 +54,10 @@ def _postgres(url: str, writing: bool) -> Database:
         return connection
 
     # A password with an unescaped @ or / is cut in pieces, which the driver then quotes as a host or a port.
-    passwords = [*re.findall(r"://[^:/@]*:(.*)@", url), *re.findall(r"(?i)password=([^&]*)", url)]
+    passwords = [
+        *re.findall(r"://[^:/]*:(.*)@", re.split(r"\?\w+=", url)[0]),
+        *re.findall(r"(?i)password=([^&]*)", url),
+    ]
     pieces = {piece for text in passwords for piece in (text, unquote(text), *re.split(r"[@/:?]", text)) if piece}
     secrets = sorted(pieces, key=len, reverse=True)
     return Database(without_password(url), "postgres", connect, knows_types=True, secrets=secrets)

@@ -1,6 +1,7 @@
 """The engine: opens the sources, aligns them and runs a method. The commands and the functions both call it."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -110,7 +111,7 @@ class Engine:
         chosen = candidates(self.registry, methods, options or {}, fitting_methods(next(iter(groups.values()), study)))
         adjust = functools.partial(self.adjust, sample, population, study.on if not groups else on)
         own = {name: value for name, value in shared.items() if name != "progress"}
-        return compare(adjust, study, chosen, names, split_names(by), own)
+        return compare(adjust, study, list(groups.values()), chosen, names, split_names(by), own)
 
     def simulate(
         self,
@@ -142,7 +143,9 @@ class Engine:
         units = census.read_all(MAX_UNITS)
         context = Context(self.registry, settings.seed, progress, cancel)
         inputs = [source_of(population, "population"), source_of(like, "sample")]
-        study = Study(Unadjusted(select=None), Sample(None), on, Aligner(units, census, settings), context, inputs)
+        study = Study(
+            Unadjusted(select=None), Sample(None), population, on, Aligner(units, census, settings), context, inputs
+        )
         require_terms(study.terms)
         real = None if like is None else self.problem_of(like, population, study.terms, **shared)
         chosen = candidates(self.registry, methods, options or {}, [m.name for m in self.registry.methods(Weighter)])
@@ -162,7 +165,8 @@ class Engine:
             raise UsageError("Only a population in a table can be counted, and without within or merge_below.")
         terms = require_terms(given_terms(on, census))
         # With no sample to agree with, the table's own first rows show what kind each variable is.
-        counted = Aligner(census.head, census, settings).align(terms)[2]
+        named = [*itertools.chain(*terms), *settings.quantities, *split_names(settings.categorical), *settings.recode]
+        counted = Aligner(census.first_rows(named), census, settings).align(terms)[2]
         assert counted is not None
         table = cells_table(counted) if cells else margins_table(counted, terms)
         if output is not None:
@@ -197,5 +201,5 @@ class Engine:
         table = registry.open(inputs[0])
         aligner = Aligner(Dataset.read(table, settings.quantities), census, settings)
         on = on if on is None or isinstance(on, str) else list(on)
-        study = Study(chosen, described, on, aligner, context, inputs)
+        study = Study(chosen, described, population, on, aligner, context, inputs)
         return split(study, margins) if settings.within else (study, {})

@@ -43,7 +43,7 @@ class Fit(ABC):
     def __init__(self, method: Adjustment, study: Study, name: str) -> None:
         self.name = name  # As the user gave it. `method` differs where that only chose another.
         self.asked: dict[tuple[str, Term, str], Estimates] = {}  # By outcome, groups and statistic, for the report.
-        self.regressions: dict[str, pl.DataFrame] = {}
+        self.regressions: dict[tuple[str, str], pl.DataFrame] = {}  # By formula and family.
         self.method = method
         self.study = study
         self.problem = study.problem
@@ -202,7 +202,12 @@ class Fit(ABC):
         if not read:
             raise UsageError("No outcome was named.")
         found = self._estimate(read, by, request, settings)
-        self.asked |= {(outcome.name, tuple(by), str(request)): own for outcome, own in zip(read, found, strict=True)}
+        # The report states one level for all its intervals.
+        usual = replace(settings, confidence=self.problem.settings.confidence)
+        for outcome, own in zip(
+            read, found if usual == settings else self._estimate(read, by, request, usual), strict=True
+        ):
+            self.asked[outcome.name, tuple(by), str(request)] = replace(own, blanks=settings.blanks)
         return found
 
     def _overall_mean(self, outcome: str) -> pl.DataFrame:

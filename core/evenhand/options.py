@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import typing
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self, dataclass_transform
@@ -97,9 +98,11 @@ class Options:
 
 
 def _plain(value: Any) -> Any:
-    """Turn numpy scalars and arrays into the built-in types that validation knows."""
+    """Turn numpy scalars and arrays, and .5, into what validation knows."""
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
+    if isinstance(value, str) and re.fullmatch(r"\.[0-9]+", value):
+        return f"0{value}"
     return value.tolist() if hasattr(value, "tolist") else value

@@ -7,6 +7,8 @@ from importlib.metadata import version
 from typing import Any
 
 from evenhand.contracts import Adjustment, Method
+from evenhand.data.margins import Margins
+from evenhand.data.sources import Population, Sample
 from evenhand.data.tables import without_password
 from evenhand.options import Options
 from evenhand.study import Study
@@ -14,7 +16,6 @@ from evenhand.study import Study
 
 def provenance(method: Adjustment, study: Study) -> dict[str, Any]:
     settings, population = study.aligner.settings, study.problem.known_population
-    design = {name: value for name, value in vars(study.sample).items() if name != "source" and value is not None}
     return {
         "version": version("evenhand"),
         "method": method.name,
@@ -26,9 +27,20 @@ def provenance(method: Adjustment, study: Study) -> dict[str, Any]:
             for name, value in _options(settings).items()
             if getattr(settings, name) != settings.declared()[name].default
         },
-        "sample": {"name": study.aligner.sample.name, "rows": study.aligner.sample.frame.height, **design},
-        "population": population and {"name": population.name, "kind": str(population.kind), "size": population.size},
+        "sample": {"rows": study.aligner.sample.frame.height, **_described(study.sample)},
+        "population": population
+        and {"kind": str(population.kind), "size": population.size, **_described(study.population)},
     }
+
+
+def _described(side: object) -> dict[str, object]:
+    """The arguments of a `Sample`, `Population` or `Margins`. A frame or a connection is given by its type."""
+    arguments = vars(side) if isinstance(side, Sample | Population | Margins) else {"source": side}
+    source = arguments["source"]
+    is_data = isinstance(source, Mapping) and not isinstance(side, Margins)
+    return {name: _plain(value) for name, value in arguments.items() if value is not None} | (
+        {"source": "dict"} if is_data else {}
+    )
 
 
 def _options(options: Options) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """Hands sources and destinations to the connector that knows them."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.tables import Connector, Destination, Source, Table
@@ -45,9 +47,17 @@ def require_no_input(path: Path | None, inputs: Sequence[Source]) -> None:
         raise UsageError(f"{path} is an input, and would be overwritten.", "Write to another file.")
 
 
-def _is_same(first: Source, second: Source) -> bool:
-    places = [source.path.resolve() if source.path else source.url or id(source.location) for source in (first, second)]
-    return places[0] == places[1] and first.table == second.table
+def _is_same(destination: Source, read: Source) -> bool:
+    """Errs towards yes: one table has many spellings, and so has one database."""
+    name = re.escape(str(destination.table).rpartition(".")[2])
+    if not re.search(rf"(?<!\w){name}(?!\w)", read.table or read.query or "", re.IGNORECASE):
+        return False
+    files = [
+        source.path
+        or (source.url and source.url.startswith("sqlite") and Path(unquote(source.url.partition(":///")[2])))
+        for source in (destination, read)
+    ]
+    return not (isinstance(files[0], Path) and isinstance(files[1], Path) and files[0].resolve() != files[1].resolve())
 
 
 def _describe(source: Source) -> str:

@@ -1,7 +1,7 @@
 """A method and the two sides that it is to be run on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from evenhand.context import Context
@@ -24,6 +24,7 @@ class Study:
 
     method: Adjustment
     sample: Sample
+    population: object = field(repr=False)  # As it was given.
     on: On
     aligner: Aligner
     context: Context

@@ -1,6 +1,7 @@
 """The result of a weighting method, and the estimates that the engine builds on it."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -60,7 +61,8 @@ class WeightedFit(Fit):
             free = next(other for n in range(2, len(taken) + 3) if name_key(other := f"{weight_name}_{n}") not in taken)
             way_out = f"Choose another name, such as --weight-name {free}, or add --replace."
             raise DataError(f"There is already a column {name!r} in {sample.name}.", way_out, variable=name)
-        kept = [column for column in sample.frame if column.name not in columns]
+        stale = re.compile(rf"{re.escape(weight_name)}(_r[0-9]+)?")
+        kept = [column for column in sample.frame if not (replace and stale.fullmatch(column.name))]
         return pl.DataFrame([*kept, *(pl.Series(name, column) for name, column in columns.items())])
 
     def save_weights(
@@ -76,7 +78,11 @@ class WeightedFit(Fit):
         rows = dataclasses.replace(sample, frame=self.weighted_sample(weight_name, replace=replace), by_code=())
         key = sample.find(self.study.sample.id) if self.study.sample.id else None
         target = Destination(destination, table, dialect=dialect, key=key, columns=added, replace=replace)
-        self.study.context.registry.write(rows, target, self.study.sources)
+        registry, inputs = self.study.context.registry, self.study.sources
+        scales = self.replicates.table(weight_name) if self.problem.settings.wants_replicates else None
+        registry.write(rows, dataclasses.replace(target, scales=scales), inputs)
+        if scales is not None and table is None and target.path:
+            self.save(scales, target.path.with_suffix(".scales.csv"))
 
     def _weight_columns(self, weight_name: str) -> dict[str, Floats]:
         if not self.problem.settings.wants_replicates:
@@ -101,9 +107,13 @@ class WeightedFit(Fit):
         equal = np.full(len(complete), problem.total / len(complete))
         fits = ((weighting.weights, weighting.variance), (equal, Linearisation(problem, equal, lambda values: values)))
         freedom = problem.design.degrees_of_freedom(complete)
-        table = regress(model._replace(complete=complete), family, fits, freedom, settings.confidence)
-        self.regressions[formula] = table.with_columns(method=pl.lit(self.name))
-        return self.regressions[formula]
+
+        def table(level: float) -> pl.DataFrame:
+            found = regress(model._replace(complete=complete), family, fits, freedom, level)
+            return found.with_columns(method=pl.lit(self.name))
+
+        usual = self.regressions[formula, family] = table(self.problem.settings.confidence)
+        return usual if confidence is None else table(settings.confidence)
 
     def _evidence(self) -> Evidence:
         return Evidence(self.problem, self.weighting.weights, self.weighting.problem)

@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose
 
 import evenhand as eh
 import servers
+from evenhand.plugin import without_password
 from evenhand.testing import check_source, people
 from evenhand_connectors.connections import Database
 from places import EXAMPLE, ROOT
@@ -220,3 +221,57 @@ def test_the_pipeline_example():
     on = ["sex", "age", "education", "health"]
     fit = eh.adjust(EXAMPLE / "volunteers.csv", EXAMPLE / "population.csv", on, cut={"age": "q4"})
     assert f"{fit.estimate('systolic')['estimate'][0]:.2f} weighted" in printed
+
+
+def test_an_input_is_never_replaced_under_another_spelling_and_weights_are_never_rounded(run, database):
+    location, execute = database
+    execute("CREATE TABLE poll (id INT, g TEXT, w INT)", "INSERT INTO poll VALUES (1, 'a', 1), (2, 'b', 1)")
+    output = ["-o", location, "--output-table", "poll", "--replace"]
+    result = run("weight", location, "--sample-query", "SELECT id FROM POLL", "-m", "none", *output)
+    assert "is an input" in result.stderr
+    fit = eh.adjust(eh.Sample(location, table="poll", id="id"), eh.Margins({"g": {"a": 0.3, "b": 0.7}}))
+    # SQLite's columns hold any number.
+    expected = [0.6, 1.4] if str(location).startswith("sqlite") else [1, 1]
+    with pytest.raises(eh.DataError, match="would round") if expected[0] == 1 else contextlib.nullcontext():
+        fit.save_weights(location, "w", table="poll", replace=True)
+    assert [w for (w,) in execute("SELECT w FROM poll ORDER BY id")] == pytest.approx(expected)
+
+
+def test_fewer_replicates_leave_no_old_ones(database):
+    location, execute = database
+    execute("CREATE TABLE poll (id NUMERIC(10, 0))", "INSERT INTO poll VALUES (1), (2), (3)")
+    for count in (4, 2):
+        fit = eh.adjust(eh.Sample(location, table="poll", id="id"), method="none", replicates=count)
+        fit.save_weights(location, table="poll", replace=True)
+        assert (len(execute("SELECT * FROM poll")[0]), len(execute("SELECT * FROM poll_scales"))) == (2 + count, count)
+
+
+def test_duckdb_writes_the_table_that_its_connection_reads():
+    with duckdb.connect() as connection:
+        connection.execute("CREATE TABLE poll AS SELECT 1 AS id; CREATE SCHEMA later; USE later; BEGIN")
+        connection.execute("CREATE TABLE poll AS SELECT 1 AS id, INTERVAL 3 MINUTE AS took")
+        eh.adjust(eh.Sample(connection, table="poll", id="id"), method="none").save_weights(connection, table="poll")
+        connection.execute("COMMIT")
+        assert [len(connection.table(name).columns) for name in ("main.poll", "later.poll")] == [1, 3]
+
+
+def test_money_is_refused_only_where_it_is_read(postgres):
+    query = "SELECT 'a' AS g, 10::money AS spend, INTERVAL '3 minutes' AS took"
+    assert eh.count(eh.Population(postgres, query=query), "g")["count"].to_list() == [1]
+    with pytest.raises(eh.DataError, match="spend holds money"):
+        eh.adjust(eh.Sample(postgres, query=query), method="none")
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("postgresql://me@corp.com:a@b/c?@host/db", "postgresql://me@corp.com@host/db"),
+        (
+            "postgresql://host:5432/db?password=x&application_name=me@work",
+            "postgresql://host:5432/db?application_name=me@work",
+        ),
+        ("host=h password='a b' user=u", "host=h user=u"),
+    ],
+)
+def test_passwords_are_removed_and_nothing_else(given, shown):
+    assert without_password(given) == shown

@@ -84,3 +84,11 @@ def test_overlap_the_weights_bands_and_a_missed_benchmark():
     assert "misses its known value of 0.95" in found["benchmarks"].warnings[0]
     with pytest.raises(eh.DataError, match="There are: g:a, g:b"):
         eh.adjust(sample, method="none", benchmark={"g": 0.5}).diagnostics()
+
+
+def test_each_methods_caveats_are_kept(volunteers, population):
+    on = "sex,age,race,education,health"
+    found = eh.compare(volunteers, population, on, "bmi", methods="poststratify", unsampled="drop")
+    assert any(note.startswith("poststratify: The weights leave out") for note in found.notes)
+    within = eh.compare(volunteers, population, "sex,age", "bmi", methods="rake", within="smoker").table
+    assert (within["failure"][0], "distribution_bias" in within.columns) == (None, False)

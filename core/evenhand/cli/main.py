@@ -14,6 +14,7 @@ from evenhand.cli import parameters
 from evenhand.cli.jobs import Saveable, read_job
 from evenhand.cli.studies import compare, simulate
 from evenhand.cli.terminal import describe, print_check, print_crosstab, print_result, print_table, progress_bar, remark
+from evenhand.data.tables import without_password
 from evenhand.errors import EvenhandError, UsageError, suggest
 from evenhand.fit import Fit
 from evenhand.functions import default_engine
@@ -29,6 +30,11 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            message = error.format_message()
+            for argument in ctx.meta["arguments"]:
+                message = message.replace(argument, without_password(argument))
+            raise error if message == error.format_message() else click.UsageError(message, error.ctx) from None
         except EvenhandError as error:
             remark(f"Error: {error}")
             ctx.exit(2 if isinstance(error, UsageError) else 1)
@@ -64,12 +70,6 @@ def weight(weight_name: str, **given: Any) -> None:
         print_result(dataclasses.replace(fit.study.aligner.sample, frame=table, by_code=()).decoded(), form)
         return
     fit.save_weights(output.location, weight_name, table=output.table, replace=replace)
-    if fit.problem.settings.wants_replicates:
-        beside = dataclasses.replace(output, table=f"{output.table}_scales")
-        fit.save(
-            fit.replicates.table(weight_name),
-            beside if output.table else Path(str(output.location)).with_suffix(".scales.csv"),
-        )
 
 
 @main.command(cls=Saveable)

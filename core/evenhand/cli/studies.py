@@ -34,9 +34,8 @@ def compare(outcome: list[str], report: str | None, format: str | None, **given:
         found = default_engine().compare(*sides, outcomes=outcome, progress=progress, **parameters.stated(given))
     for note in found.notes:
         remark(f"Note: {note}")
-    for label, fit in found.fits.items():
-        for warning in (warning for diagnosis in fit.diagnostics().values() for warning in diagnosis.warnings):
-            remark(f"Warning, {label}: {warning}")
+    for warning in found.warnings:
+        remark(f"Warning: {warning}")
     if report:
         found.report(report, command=parameters.typed_command())
     hidden = ["statistic", "effective_n", "answered", "small_base"]

@@ -1,6 +1,7 @@
 """Results for standard output, and progress and remarks for standard error."""
 
 import contextlib
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,8 +14,6 @@ from evenhand.checking import Check
 from evenhand.context import Progress
 from evenhand.crosstab import Crosstab
 from evenhand.fit import Fit
-
-_UNLIMITED_WIDTH = 10_000
 
 
 def print_result(table: pl.DataFrame, form: str) -> None:
@@ -32,18 +31,21 @@ def _print_rows(
     columns: Sequence[tuple[str, bool]], rows: Sequence[Sequence[object]], stream: TextIO, title: str | None = None
 ) -> None:
     """Each column has a name, and whether it holds numbers."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
+    from rich.cells import cell_len
 
-    shown = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    shown.padding, shown.show_header = (0, 0, 0, 1), bool(columns)
-    for name, is_numeric in columns:
-        shown.add_column(name, justify="right" if is_numeric else "left")
-    for row in rows:
-        shown.add_row(*map(_cell, row))
-    # A wrapped line is better than a number cut short, and users' text is never markup.
-    Console(file=stream, width=_UNLIMITED_WIDTH, markup=False, emoji=False, highlight=False).print(shown)
+    # rich's own tables take a millisecond a row.
+    lines = [[_cell(name) for name, _ in columns], *(list(map(_cell, row)) for row in rows)]
+    widths = [max(map(cell_len, cells)) for cells in itertools.zip_longest(*lines, fillvalue="")]
+    numeric = [is_numeric for _, is_numeric in columns] or [False] * len(widths)
+
+    def padded(cells: Sequence[str]) -> str:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=False))
+        return "  ".join(
+            gap + cell if right else cell + gap for cell, gap, right in zip(cells, gaps, numeric, strict=False)
+        ).rstrip()
+
+    head = [padded(lines[0]), "-" * (sum(widths) + 2 * len(widths) - 2)] if columns else []
+    click.echo("\n".join([*filter(None, [title]), *head, *map(padded, lines[1:])]), stream)
 
 
 def print_crosstab(crosstab: Crosstab) -> None:
@@ -76,7 +78,8 @@ def print_check(check: Check, form: str) -> None:
 
 def _cell(value: object) -> str:
     if not isinstance(value, float):
-        return "" if value is None else "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+        text = "" if value is None else str(value)
+        return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     if not math.isfinite(value) or abs(value) < 1e-4:
         return f"{value:.3g}"
     return f"{value:,.{2 if abs(value) >= 100 else 4 if abs(value) >= 0.01 else 6}f}"

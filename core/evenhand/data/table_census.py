@@ -18,7 +18,7 @@ from evenhand.data.levels import level_of, match_key
 from evenhand.data.sources import Population
 from evenhand.data.tables import Band, Key, Measure, Number, Table
 from evenhand.data.variables import Term
-from evenhand.errors import DataError, EvenhandError, UsageError
+from evenhand.errors import DataError, EvenhandError, UsageError, collect
 from evenhand.settings import Settings
 
 _COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "pop", "population")
@@ -127,6 +127,10 @@ class TableCensus:
             message = f"{self.name} has {count:,.0f} rows, and the limit for holding them is {most:,}."
             raise DataError(message, "Take some of them with --population-where.")
         return self._labelled or Dataset(self.table.read(), self.name, self.table.text_format)
+
+    def first_rows(self, names: Sequence[str]) -> Dataset:
+        collect(self._column, names)
+        return Dataset(self.table.read(self._columns(names), _HEAD_ROWS), self.name, self.table.text_format)
 
     @property
     def head(self) -> Dataset:

@@ -48,6 +48,7 @@ class Destination(Source):
     key: str | None = None
     columns: tuple[str, ...] = ()
     replace: bool = False
+    scales: pl.DataFrame | None = field(default=None, repr=False)  # Of replicates: a second table, NAME_scales.
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,9 @@ class Connector(Protocol):
         """Write the rows whole or not at all. False where the destination is not this connector's."""
 
 
-def without_password(url: str) -> str:
-    """For messages, reports and jobs."""
-    url = re.sub(r"(?<=[?&])[^=&]*(password|pwd|secret|token)[^=&]*=[^&]*&?", "", url, flags=re.IGNORECASE)
-    return re.sub(r"(://[^:/@]*):.*@", r"\1@", url).rstrip("?&")
+def without_password(location: str) -> str:
+    """For messages, reports and jobs. A password may hold any character, and a user's name an @."""
+    address, *query = re.split(r"(?=\?[\w.]+=)", location, maxsplit=1)
+    joined = re.sub(r"(://[^:/]*):.*@", r"\1@", address) + "".join(query)
+    cleared = re.sub(r"(?i)(?<![^?&; ])\w*(password|pwd|secret|token)=('[^']*'|[^&; ]*)[&; ]?", "", joined)
+    return cleared if cleared == joined else cleared.rstrip("?&; ")

@@ -22,6 +22,7 @@ class Estimates:
     is_share: bool
     freedom: Floats
     covariances: Callable[[], Floats] | None
+    blanks: str | None = None  # The option, as it was for these.
 
     @property
     def groups(self) -> list[str]:

@@ -32,7 +32,11 @@ def write_page(html: str, path: str | os.PathLike[str], inputs: Sequence[Source]
 def fit_page(fit: Fit, command: str | None) -> str:
     facts, raw = _facts(fit, command), WeightedFit(Unadjusted(select=None), fit.study, "unadjusted")
     notes = fit.study.context.notes[:]
-    unadjusted = [raw.estimate([outcome], None, statistic) for outcome, by, statistic in fit.asked if not by]
+    unadjusted = [
+        raw.estimate([outcome], None, statistic, blanks=found.blanks)
+        for (outcome, by, statistic), found in fit.asked.items()
+        if not by
+    ]
     fit.study.context.notes[:] = notes
     overall = [found for (_, by, _), found in fit.asked.items() if not by]
     sides = pl.concat([*unadjusted, *(found.table for found in overall)]) if overall else None
@@ -43,7 +47,10 @@ def comparison_page(comparison: "Comparison", command: str | None) -> str:
     """It leads with the first method that adjusts, and then shows all."""
     fits = comparison.fits
     lead = next((fit for fit in fits.values() if fit.method.need != "nothing"), next(iter(fits.values())))
-    facts, table = _facts(lead, command), comparison.table
+    outcomes, by = list(dict.fromkeys(outcome for outcome, _, _ in lead.asked)), list(next(iter(lead.asked))[1])
+    table, methods = comparison.table, comparison.table["method"].unique(maintain_order=True).to_list()
+    facts = _facts(lead, command or _python_call(lead, "compare", outcomes=outcomes, by=by, methods=methods))
+    facts["doubts"] = [*comparison.warnings, *comparison.notes]
     asked = [(outcome, statistic) for outcome, by, statistic in lead.asked if not by]
     overall = [
         fit.estimate([outcome], None, statistic).with_columns(method=pl.lit(label))
@@ -81,9 +88,9 @@ def simulation_page(simulation: "Simulation", command: str | None) -> str:
 
 
 def _facts(fit: Fit, command: str | None) -> dict[str, Any]:
-    for outcome, _, statistic in list(fit.asked):
+    for (outcome, _, statistic), found in list(fit.asked.items()):
         if (outcome, (), statistic) not in fit.asked:
-            fit.estimate([outcome], None, statistic)
+            fit.estimate([outcome], None, statistic, blanks=found.blanks)
     diagnoses, answers = fit.diagnostics(), []
     for (outcome, by, statistic), found in fit.asked.items():
         if not by:
@@ -105,6 +112,7 @@ def _facts(fit: Fit, command: str | None) -> dict[str, Any]:
             for chart in group_charts(found, fit.asked[outcome, (), statistic].table)
         ],
         "diagnoses": diagnoses,
+        "doubts": [*(warning for found in diagnoses.values() for warning in found.warnings), *fit.notes],
         "explanations": {
             name: " ".join((inspect.getdoc(checks[name]) or "").replace("`", "").split()) for name in diagnoses
         },
@@ -116,16 +124,27 @@ def _first_paragraph(method: type) -> str:
     return (inspect.getdoc(method) or "").partition("\n\n")[0]
 
 
-def _python_call(fit: Fit) -> str:
+def _python_call(fit: Fit, function: str = "adjust", **changes: object) -> str:
     told = fit.provenance
-    design = {name: value for name, value in told["sample"].items() if name not in ("name", "rows")}
-    sample = f"eh.Sample({', '.join([repr(told['sample']['name']), *(f'{k}={v!r}' for k, v in design.items())])})"
-    keywords = {"on": told["on"], "method": told["method"], "options": told["options"], **told["settings"]}
-    population = f"  # {told['population']['name']} ({told['population']['kind']})" if told["population"] else ""
-    lines = [f"fit = eh.adjust(\n    {sample},\n    population,{population}"]
+    sample, population = told["sample"], told["population"]
+    kind = "Margins" if population and population["kind"] == "margins" else "Population"
+    keywords = {
+        "on": told["on"],
+        **(changes or {"method": told["method"], "options": told["options"]}),
+        **told["settings"],
+    }
+    lines = [f"result = eh.{function}(", f"    {_construction('Sample', sample)},"]
+    lines += [f"    {_construction(kind, population)},"] if population else []
     lines += [*(f"    {name}={value!r}," for name, value in keywords.items()), ")"]
-    lines += [f"fit.estimate({outcome!r}, {list(by)!r}, {statistic!r})" for outcome, by, statistic in fit.asked]
-    return "\n".join(lines + [f"fit.regress({formula!r})" for formula in fit.regressions])
+    for (outcome, by, statistic), found in () if changes else fit.asked.items():
+        blanks = f", blanks={found.blanks!r}" if found.blanks else ""
+        lines.append(f"result.estimate({outcome!r}, {list(by)!r}, {statistic!r}{blanks})")
+    return "\n".join(lines + [f"result.regress{arguments!r}" for arguments in fit.regressions])
+
+
+def _construction(kind: str, facts: dict[str, Any]) -> str:
+    keywords = (f"{name}={value!r}" for name, value in facts.items() if name not in ("source", "rows", "kind", "size"))
+    return f"eh.{kind}({', '.join([repr(facts['source']), *keywords])})"
 
 
 def _render(template: str, values: dict[str, Any]) -> str:

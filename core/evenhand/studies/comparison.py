@@ -3,15 +3,16 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
 
 from evenhand.contracts import Adjustment
 from evenhand.data.census import Kind
+from evenhand.data.dataset import matching_name
 from evenhand.data.outcomes import read_outcome
-from evenhand.errors import CancelledError, EvenhandError, Fault, FitError, collect
+from evenhand.errors import CancelledError, EvenhandError, Fault, FitError, UsageError, collect, listing
 from evenhand.fit import Fit
 from evenhand.inference.benchmarks import benchmarked_outcomes, beside_benchmarks
 from evenhand.studies.candidates import Candidate, figures_of
@@ -25,6 +26,11 @@ class Comparison:
     table: pl.DataFrame
     fits: Mapping[str, Fit] = field(repr=False)
     notes: Sequence[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [(label, diagnosis) for label, fit in self.fits.items() for diagnosis in fit.diagnostics().values()]
+        return [f"{label}: {warning}" for label, diagnosis in found for warning in diagnosis.warnings]
 
     def report(self, path: str | os.PathLike[str], *, command: str | None = None) -> None:
         from evenhand.report.pages import comparison_page, write_page
@@ -43,6 +49,7 @@ def fitting_methods(study: Study) -> list[str]:
 def compare(
     adjust: Callable[..., Fit],
     study: Study,
+    groups: Sequence[Study],
     chosen: Mapping[str, Candidate],
     outcomes: Sequence[str],
     by: Sequence[str],
@@ -52,8 +59,14 @@ def compare(
     outcomes = list(dict.fromkeys([*outcomes, *benchmarked_outcomes(known)]))
     collect(lambda name: read_outcome(study.aligner, name), outcomes)
     has_rows = problem.known_population is not None and problem.population.kind != Kind.MARGINS
-    quantities = problem.quantities() if has_rows else ()
-    yardstick, tables, fits = problem.banded(context.note) if quantities else problem, [], {}
+    quantities = (groups[0].problem if groups else problem).quantities() if has_rows else ()
+    for name in (name for name in by if matching_name(name, quantities)):
+        raise UsageError(f"{name} is a quantity, so it makes no groups.", f"Add --cut {name}=q5.", variable=name)
+    # Groups have variables of their own, and so no one balance to measure.
+    yardstick = replace(problem, terms=()) if groups else problem.banded(lambda _: None) if quantities else problem
+    if quantities:
+        context.note(f"Cut {listing(quantities)} at the population's quintiles, for the methods that need categories.")
+    tables, fits = [], {}
     for done, (label, candidate) in enumerate(chosen.items()):
         context.progress(f"fitting {label}", done, len(chosen))
         start = time.perf_counter()
@@ -75,4 +88,7 @@ def compare(
     table = pl.concat([shape, *tables, pl.DataFrame(schema={"failure": pl.String})], how="diagonal_relaxed")
     table = table.sort(pl.col("outcome").cast(pl.Enum(outcomes)), "level", *by, nulls_last=True, maintain_order=True)
     table = beside_benchmarks(table, known) if known and not by else table
-    return Comparison(table.select(pl.exclude("seconds", "failure"), "seconds", "failure"), fits, list(context.notes))
+    own = [f"{label}: {note}" for label, fit in fits.items() for note in fit.notes if note not in context.notes]
+    return Comparison(
+        table.select(pl.exclude("seconds", "failure"), "seconds", "failure"), fits, [*context.notes, *own]
+    )

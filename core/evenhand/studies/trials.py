@@ -48,45 +48,52 @@ def run_trial(
     yardstick: Problem | None = None
     rows = []
     for label, candidate in chosen.items():
-        try:
-            fit = engine.adjust(*sides, **candidate.arguments(engine.registry, shared, world.quantities))
-            yardstick = yardstick or engine.problem_of(*sides, **shared).banded(lambda _: None)
-            found = [row | figures_of(fit, yardstick) for row in _errors(fit, world, drawn)]
-        except EvenhandError as error:
-            failure = error.faults[0].message
-            found = [{"outcome": outcome, "level": level, "failure": failure} for outcome, level in world.truths]
-        rows += [{"method": label, "fraction": fraction, "sample": seed[-1], **row} for row in found]
+        fit, figures = None, {}
+        for outcome in dict.fromkeys(outcome for outcome, _ in world.truths):
+            try:
+                if fit is None:
+                    fit = engine.adjust(*sides, **candidate.arguments(engine.registry, shared, world.quantities))
+                    yardstick = yardstick or engine.problem_of(*sides, **shared).banded(lambda _: None)
+                    figures = figures_of(fit, yardstick)
+                found = [row | figures for row in _errors(fit, outcome, world, drawn)]
+            except EvenhandError as error:
+                failure = error.faults[0].message
+                found = [{"level": level, "failure": failure} for name, level in world.truths if name == outcome]
+            rows += [
+                {"method": label, "fraction": fraction, "sample": seed[-1], "outcome": outcome, **row} for row in found
+            ]
     return rows
 
 
-def _errors(fit: Fit, world: World, drawn: Any) -> list[dict[str, Any]]:
-    outcomes = list(dict.fromkeys(outcome for outcome, _ in world.truths))
-    overall = fit.estimate(outcomes).rows_by_key(["outcome", "level"], named=True, unique=True)
-    groups = fit.estimate(outcomes, [world.by]) if world.by else None
+def _errors(fit: Fit, outcome: str, world: World, drawn: Any) -> list[dict[str, Any]]:
+    overall = {row["level"]: row for row in fit.estimate([outcome]).iter_rows(named=True)}
+    groups = fit.estimate([outcome], [world.by]) if world.by else None
     rows = []
-    for (outcome, level), values in world.truths.items():
+    for level, values in ((level, values) for (name, level), values in world.truths.items() if name == outcome):
         # A level that nobody in the sample gave is estimated at 0, without an interval.
-        truth, found = np.nanmean(values), overall.get((outcome, level), {"estimate": 0.0, "lower": None})
-        row = {"outcome": outcome, "level": level, "bias": found["estimate"] - truth}
+        truth, found = np.nanmean(values), overall.get(level, {"estimate": 0.0, "lower": None})
+        row = {"level": level, "bias": found["estimate"] - truth}
         row |= {
             "mse": row["bias"] ** 2,
             "coverage": float(found["lower"] is not None and found["lower"] <= truth <= found["upper"]),
         }
         if groups is not None and world.by:
             true = pl.DataFrame([world.units[world.by], pl.Series("(truth)", values, nan_to_null=True)])
-            own = groups.filter(pl.col("outcome") == outcome, pl.col("level").eq_missing(level))
+            own = groups.filter(pl.col("level").eq_missing(level))
             joined = own.join(true.group_by(world.by).mean(), world.by, nulls_equal=True)
             row["subgroup_mse"] = ((joined["estimate"] - joined["(truth)"]) ** 2).mean()
         if world.slope and isinstance(fit.method, Weighter):
             along = world.units[world.slope].to_numpy()
             error = _slope(along[drawn], values[drawn], fit.weights) - _slope(along, values, np.ones(len(along)))
-            row |= {"slope_bias": error, "slope_mse": error**2}
+            row |= {"slope_bias": error, "slope_mse": error**2} if np.isfinite(error) else {}
         rows.append(row)
     return rows
 
 
 def _slope(along: Floats, values: Floats, weights: Floats) -> float:
-    known = ~np.isnan(along + values)
+    known = ~np.isnan(along + values) & (weights != 0)
+    if len(np.unique(along[known])) < 2:
+        return np.nan
     along, values, weights = along[known], values[known], weights[known]
     centred = along - np.average(along, weights=weights)
     return float((weights * centred) @ values / ((weights * centred) @ centred))
