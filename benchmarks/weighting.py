@@ -65,7 +65,7 @@ def against_rimpy(name: str, bounds: tuple[float, float] | None, target: float):
     def theirs(threshold):
         return rimpy.rake(given, percents, convergence_threshold=threshold, **caps)["weight"]
 
-    loosest = next(limit for limit in (1, 0.3, 0.1, 0.03, 0.01) if margin_error(sample, shares, theirs(limit)) < 1e-6)
+    loosest = next(limit for limit in np.logspace(0, -9, 19) if margin_error(sample, shares, theirs(limit)) < 1e-6)
     check(sample, shares, ours())
     race(name, ours, f"rimpy {version('rimpy')}", lambda: theirs(loosest), target)
 
