@@ -24,7 +24,7 @@ def test_two_countries_with_their_own_bands(run, tmp_path):
     (tmp_path / "m.csv").write_text(MARGINS)
     (tmp_path / "s.csv").write_text(SAMPLE)
     job = ["weight", "s.csv", "--margins", "m.csv", "--cut", "age=margins", "--within", "country"]
-    assert "--within-shares UK=SHARE,US=SHARE" in run(*job).stderr
+    assert "add --within-shares" in run(*job).stderr
     result = run(*job, "--within-shares", "UK=70,US=30")
     shares = np.repeat([0.7 * 0.25] * 4 + [0.3 * share for share in (0.2, 0.25, 0.25, 0.3)], 2) / 2
     assert_allclose(pl.read_csv(result.stdout.encode())["adjusted_weight"], 16 * shares)

@@ -12,8 +12,8 @@ from evenhand.data.outcomes import read_outcome
 from evenhand.data.problem import Problem
 from evenhand.data.support import describe_unsampled, require_support, unsampled_cells
 from evenhand.data.variables import Names, Term, split_names
+from evenhand.diagnosing import diagnose
 from evenhand.errors import DataError, Fault, FitError, counted, listing, name_rows
-from evenhand.fit import diagnose
 from evenhand.fitting import fit_study
 from evenhand.model_fit import ModelFit
 from evenhand.study import Study

@@ -22,7 +22,7 @@ from evenhand.data.tables import Destination
 from evenhand.data.variables import Names, On, split_names
 from evenhand.errors import DataError, UsageError
 from evenhand.fit import Fit
-from evenhand.fitting import fit_groups, fit_study, group_names
+from evenhand.fitting import fit_groups, fit_study
 from evenhand.opening import open_census, read_margins, source_of
 from evenhand.registry import Registry
 from evenhand.settings import Settings
@@ -31,7 +31,7 @@ from evenhand.studies.comparison import Comparison, compare, fitting_methods
 from evenhand.studies.simulation import MAX_UNITS, Plan, Simulation, simulate
 from evenhand.study import Study, given_terms, require_terms
 from evenhand.unadjusted import Unadjusted
-from evenhand.within.splitting import split
+from evenhand.within.splitting import Group, split
 
 
 class Engine:
@@ -86,8 +86,7 @@ class Engine:
             study, groups = self._open(sample, population, on, chosen, **shared)
         except DataError as error:
             return Check.of_unreadable(error)
-        names = group_names(study, groups) if groups else {}
-        return check_studies({names[code]: group for code, group in groups.items()} or {None: study}, outcomes)
+        return check_studies({group.label: group.study for group in groups} or {None: study}, outcomes)
 
     def compare(
         self,
@@ -108,10 +107,12 @@ class Engine:
         if not (names := split_names(outcomes)):
             raise UsageError("No outcome was named.")
         study, groups = self._open(sample, population, on, Unadjusted(select=None), **shared)
-        chosen = candidates(self.registry, methods, options or {}, fitting_methods(next(iter(groups.values()), study)))
+        chosen = candidates(
+            self.registry, methods, options or {}, fitting_methods(groups[0].study if groups else study)
+        )
         adjust = functools.partial(self.adjust, sample, population, study.on if not groups else on)
         own = {name: value for name, value in shared.items() if name != "progress"}
-        return compare(adjust, study, list(groups.values()), chosen, names, split_names(by), own)
+        return compare(adjust, study, [group.study for group in groups], chosen, names, split_names(by), own)
 
     def simulate(
         self,
@@ -188,12 +189,16 @@ class Engine:
         progress: Callable[[Progress], object] | None = None,
         cancel: Callable[[], bool] | None = None,
         **shared: Any,
-    ) -> tuple[Study, dict[int, Study]]:
+    ) -> tuple[Study, list[Group]]:
         """The study, and with `within` that of each group."""
         settings, registry = Settings.parse(shared, owner="adjust"), self.registry
         context = Context(registry, settings.seed, progress, cancel)
-        is_grouped = settings.within and isinstance(population, Margins) and not settings.population_where
-        margins = read_margins(registry, population, settings.within) if is_grouped else None  # type: ignore[arg-type]
+        is_grouped = settings.within and not settings.population_where
+        margins = (
+            read_margins(registry, population, settings.within)
+            if is_grouped and isinstance(population, Margins)
+            else None
+        )
         census = None if margins else open_census(registry, population, settings)
         context.progress("reading the sample")
         described = sample if isinstance(sample, Sample) else Sample(sample)
@@ -202,4 +207,4 @@ class Engine:
         aligner = Aligner(Dataset.read(table, settings.quantities), census, settings)
         on = on if on is None or isinstance(on, str) else list(on)
         study = Study(chosen, described, population, on, aligner, context, inputs)
-        return split(study, margins) if settings.within else (study, {})
+        return split(study, margins) if settings.within else (study, [])

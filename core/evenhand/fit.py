@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, NoReturn
 import polars as pl
 
 from evenhand.arrays import Floats
-from evenhand.context import Context
-from evenhand.contracts import Adjustment, Diagnosis, Diagnostic, Evidence, Weighter
+from evenhand.contracts import Adjustment, Diagnosis, Evidence, Weighter
 from evenhand.crosstab import Crosstab, crosstab
 from evenhand.data.dataset import Dataset
 from evenhand.data.outcomes import Outcome, read_outcome
 from evenhand.data.tables import Destination
 from evenhand.data.variables import Names, On, Term, Variable, parse_terms, split_names
+from evenhand.diagnosing import diagnose, merge_groups
 from evenhand.errors import DataError, UsageError, collect, listing
 from evenhand.inference.differences import Estimates
 from evenhand.inference.regression import Family
@@ -169,21 +169,8 @@ class Fit(ABC):
         """The result of every installed diagnostic that applies, by name."""
         outcomes = [outcome for outcome, by, statistic in self.asked if not by and statistic == "mean"]
         evidence = replace(self._evidence(), outcomes=outcomes, estimate=self._overall_mean)
-        whole = diagnose(evidence, self.study.context)
-        if not self.groups:
-            return whole
-        merged: dict[str, Diagnosis] = {}
-        for group, fit in self.groups.items():
-            for name, own in fit.diagnostics().items():
-                before = merged.get(name, Diagnosis(pl.DataFrame()))
-                merged[name] = Diagnosis(
-                    pl.concat(
-                        [before.table, own.table.select(pl.lit(group).alias("within"), "*")], how="diagonal_relaxed"
-                    ),
-                    "\n".join(filter(None, [before.summary, own.summary and f"In {group}: {own.summary}"])) or None,
-                    [*before.warnings, *(f"In {group}: {warning}" for warning in own.warnings)],
-                )
-        return whole | merged
+        of_groups = {label: fit.diagnostics() for label, fit in self.groups.items()}
+        return diagnose(evidence, self.study.context) | merge_groups(of_groups)
 
     def report(self, path: str | os.PathLike[str], *, command: str | None = None) -> None:
         """Write one self-contained HTML page on this fit and on all that has been estimated from it.
@@ -246,9 +233,3 @@ class Fit(ABC):
                 f"{problem.total:,.0f}.",
                 "Use a method that adjusts them, such as rake.",
             )
-
-
-def diagnose(evidence: Evidence, context: Context, *, only_figures: bool = False) -> dict[str, Diagnosis]:
-    checks = [check for check in context.registry.methods(Diagnostic) if check.has_figures or not only_figures]
-    results = {check.name: check().examine(evidence, context) for check in checks}
-    return {name: result for name, result in results.items() if result is not None}

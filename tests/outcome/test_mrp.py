@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import polars as pl
@@ -189,3 +190,15 @@ def test_what_could_be_read_two_ways_is_refused():
     options = {"areas": {"area": list("abcdefgh"), "v": [0.5] * 8}, "shift": "y:v"}
     with pytest.raises(eh.UsageError, match="whole areas"):
         mrp(draw_sample(300, binary), options, on="area", within="age").estimate("y")
+
+
+def test_a_million_cells_and_four_thousand_draws_take_little_memory():
+    random = np.random.default_rng(0)
+    cells = pl.DataFrame(dict(zip("abc", np.indices((100, 100, 100)).reshape(3, -1), strict=True))).with_columns(n=10)
+    sample = cells[random.integers(0, 10**6, 2000)].with_columns(y=random.random(2000) < 0.3)
+    tracemalloc.start()
+    fit = eh.adjust(sample, eh.Population(cells, count="n"), "a,b,c", "mrp", {"draws": 1000}, categorical="a,b,c")
+    draws, peak = fit.draws("y"), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (draws.size, draws.mean()) == (4000, pytest.approx(sample["y"].mean(), abs=0.01))
+    assert peak < 500e6  # All the predictions would take 16e9.

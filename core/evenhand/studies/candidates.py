@@ -7,8 +7,9 @@ from typing import Any
 from evenhand.contracts import Adjustment, Evidence, Weighter
 from evenhand.data.problem import Problem
 from evenhand.data.variables import split_names
+from evenhand.diagnosing import diagnose
 from evenhand.errors import UsageError, suggest
-from evenhand.fit import Fit, diagnose
+from evenhand.fit import Fit
 from evenhand.registry import Registry
 
 

@@ -1,23 +1,25 @@
 """One study for each group, and one of how the groups mix."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.contracts import Adjustment
 from evenhand.data.alignment import Aligner
 from evenhand.data.census import Census, Kind, Tally
+from evenhand.data.coding import Coding
 from evenhand.data.dataset import matching_name
 from evenhand.data.group_census import GroupCensus
-from evenhand.data.levels import Level, level_of, levels_of, show
+from evenhand.data.levels import Level, level_of, levels_of, match_key, show
 from evenhand.data.margins import Entry
 from evenhand.data.margins_census import MarginsCensus
 from evenhand.data.population import Need
 from evenhand.data.support import describe_unsampled, require_support, unsampled_cells
 from evenhand.data.table_census import TableCensus
+from evenhand.data.variables import Category
 from evenhand.errors import DataError, UsageError, explained
 from evenhand.study import Study
 
@@ -26,82 +28,98 @@ class Mixture(Adjustment):
     """Stands in for the method in the study of the groups' sizes."""
 
     name = "within"
-    needs: ClassVar[Need] = Need.MARGINS
+    needs = Need.MARGINS
     honours_bounds = True
 
 
-def split(study: Study, margins: tuple[Sequence[Entry], str] | None) -> tuple[Study, dict[int, Study]]:
-    """The study of the whole, whose one variable is the group, and each group's by its code."""
-    aligner, settings, name = study.aligner, study.aligner.settings, str(study.aligner.settings.within)
-    table = aligner.census
-    if margins is None and (not isinstance(table, TableCensus) or table.kind == Kind.SURVEY):
-        raise UsageError(
-            "--within needs margins, cells or a frame.",
-            f"With a reference survey, cross the variables with the group, as in --on {name}:age.",
-        )
-    listed: dict[Level, list[Entry]] = defaultdict(list)
-    for entry in margins[0] if margins else ():
-        if len(entry.term) > 1 or not matching_name(name, entry.term):
-            listed[entry.group].append(entry)
+class Group(NamedTuple):
+    label: str
+    code: int  # In the study of the whole.
+    study: Study
 
-    def study_of(census: Census | None) -> Study:
-        # Groups are never merged, and every one needs its own targets.
-        strict = replace(settings, merge_below=None)
-        return replace(study, method=Mixture(), on=[(name,)], aligner=Aligner(aligner.sample, census, strict))
 
-    whole = study_of(_sizes(study, margins, listed) or table)
+class _Targets(NamedTuple):
+    """A census that lists the groups, whether it has their sizes, and how to get one group's own census."""
+
+    listing: Census
+    has_sizes: bool
+    census_of: Callable[[Coding, int], Census]
+
+
+def split(study: Study, margins: tuple[Sequence[Entry], str] | None) -> tuple[Study, list[Group]]:
+    """The study of the whole, whose one variable is the group, and the groups."""
+    sample, settings, name = study.aligner.sample, study.aligner.settings, str(study.aligner.settings.within)
+    targets = (
+        _of_margins(name, *margins, settings.population_size) if margins else _of_table(name, study.aligner.census)
+    )
+    # Groups are never merged: each has its own targets.
+    strict = replace(settings, merge_below=None)
+    sizes = _given_shares(name, settings.within_shares, settings.population_size) or targets.listing
+    if not (targets.has_sizes or settings.within_shares):
+        way_out = f"Give counts, or add --within-shares with a share for each {name}, as in A=70,B=30."
+        raise DataError(f"{sizes.name} does not say how large each {name} is.", way_out, variable=name)
+    whole = replace(study, method=Mixture(), on=[(name,)], aligner=Aligner(sample, sizes, strict))
     problem = whole.problem
     cells = problem.population.cells([(name,)])[0]
     require_support(problem, [cells], can_hold=False)
     if (empty := unsampled_cells(problem, cells)).any():
         study.context.note(f"Left out for want of respondents: {describe_unsampled(cells, empty)}.")
-    shared: dict[object, list[Tally]] = {}
-    alone = replace(settings, population_size=None, benchmark={}, scale="mean")
-    # A group's spelling in the margins or the table may differ from that in its shares.
-    own_census = (
-        MarginsCensus([Entry((name,), (g,), "count", 1) for g in listed], margins[1], None) if margins else table
+
+    # The shares may spell or list the groups in another way than the population does.
+    codings = (
+        problem.population.codings
+        if sizes is targets.listing
+        else Aligner(sample, targets.listing, strict).align([(name,)])[0]
     )
-    own = study_of(own_census).aligner.align([(name,)])[0][name] if own_census is not whole.aligner.census else None
-    coding = own or problem.population.codings[name]
-    groups: dict[int, Study] = {}
+    coding, alone = codings[name], replace(settings, population_size=None, benchmark={}, scale="mean")
+    assert isinstance(coding.variable, Category)
+    studies: list[Group] = []
     for code in cells.keys[~empty].tolist():
-        level = cells.variables[0].levels[code]
-        own_code = coding.variable.levels.index(level)  # type: ignore[union-attr]
-        rows = np.zeros(len(aligner.rows), dtype=bool)
+        label, rows = f"{name} {cells.label(code)}", np.zeros(sample.frame.height, dtype=bool)
         rows[problem.positions[problem.sample[name] == code]] = True
-        with explained(f"In {name} {show(level)}: "):
-            if isinstance(table, TableCensus):
-                census: Census = GroupCensus(table, coding, own_code, shared)
-            else:
-                spelt = zip(listed, levels_of([*listed], coding.recode), strict=True)
-                entries = [entry for group, key in spelt if coding.codes[key] == own_code for entry in listed[group]]
-                census = MarginsCensus(entries, str(margins and margins[1]), None)
+        with explained(f"In {label}: "):
+            census = targets.census_of(coding, coding.variable.levels.index(cells.level(code)))
         # Groups are independent, and so must their draws be.
-        context = replace(study.context, notes=[], seed=study.context.seed + len(groups))
-        groups[code] = replace(study, aligner=Aligner(aligner.sample, census, alone, rows), context=context)
-    return whole, groups
+        context = replace(study.context, notes=[], seed=study.context.seed + len(studies))
+        own = replace(study, aligner=Aligner(sample, census, alone, rows), context=context)
+        studies.append(Group(label, code, own))
+    return whole, studies
 
 
-def _sizes(
-    study: Study, margins: tuple[Sequence[Entry], str] | None, listed: dict[Level, list[Entry]]
-) -> Census | None:
-    """From `within_shares`, the groups' own margin, or their margins' counts. None leaves it to a table."""
-    settings, term = study.aligner.settings, (str(study.aligner.settings.within),)
-    if shares := settings.within_shares:
-        total = sum(shares.values()) or 1.0
-        entries = [Entry(term, (level_of(group),), "share", size / total) for group, size in shares.items()]
-        return MarginsCensus(entries, "--within-shares", settings.population_size)
-    if margins is None:
-        return None
-    entries = [entry for entry in margins[0] if len(entry.term) == 1 and matching_name(term[0], entry.term)]
-    for group, own in () if entries else listed.items():
-        with explained(f"In {term[0]} {show(group)}: "):
-            census = MarginsCensus(own, margins[1], None)
-        if not census.has_scale(0):
-            raise DataError(
-                f"{margins[1]} does not say how large each {term[0]} is.",
-                f"Give counts, or add --within-shares {','.join(f'{level}=SHARE' for level in listed)}.",
-                variable=term[0],
-            )
-        entries.append(Entry(term, (group,), "count", float(census.tally([[]])[0].counts[0])))
-    return MarginsCensus(entries, margins[1], settings.population_size)
+def _of_table(name: str, table: Census | None) -> _Targets:
+    if not isinstance(table, TableCensus) or table.kind == Kind.SURVEY:
+        raise UsageError(
+            "--within needs margins, cells or a frame.",
+            f"With a reference survey, cross the variables with the group, as in --on {name}:age.",
+        )
+    shared: dict[object, list[Tally]] = {}
+    return _Targets(table, True, lambda coding, code: GroupCensus(table, coding, code, shared))
+
+
+def _of_margins(name: str, entries: Sequence[Entry], source: str, size: float | None) -> _Targets:
+    """The groups' sizes are their own margin, or else the counts in their margins."""
+    own_margin: list[Entry] = []
+    listed: dict[Level, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        is_size = len(entry.term) == 1 and matching_name(name, entry.term)
+        (own_margin if is_size else listed[entry.group]).append(entry)
+    counted, has_sizes = [], True
+    for group, own in () if own_margin else listed.items():
+        with explained(f"In {name} {show(group)}: "):
+            census = MarginsCensus(own, source, None)
+        has_sizes &= census.has_scale(0)
+        counted.append(Entry((name,), (group,), "count", float(census.tally([[]])[0].counts[0])))
+
+    def census_of(coding: Coding, code: int) -> Census:
+        codes = {match_key(level): own for level, own in coding.codes.items()}
+        spelt = zip(listed, levels_of([*listed], coding.recode), strict=True)
+        own = [entry for group, level in spelt if codes.get(match_key(level)) == code for entry in listed[group]]
+        return MarginsCensus(own, source, None)
+
+    return _Targets(MarginsCensus(own_margin or counted, source, size), has_sizes, census_of)
+
+
+def _given_shares(name: str, shares: Mapping[object, float], size: float | None) -> Census | None:
+    total = sum(shares.values()) or 1.0
+    entries = [Entry((name,), (level_of(group),), "share", share / total) for group, share in shares.items()]
+    return MarginsCensus(entries, "--within-shares", size) if entries else None

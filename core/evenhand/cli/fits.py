@@ -1,0 +1,107 @@
+"""The commands that fit one method."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+import polars as pl
+
+from evenhand.cli import parameters
+from evenhand.cli.jobs import Saveable
+from evenhand.cli.terminal import describe, print_crosstab, print_result, progress_bar
+from evenhand.errors import UsageError
+from evenhand.fit import Fit
+from evenhand.functions import default_engine
+
+R = TypeVar("R")
+
+
+@click.command(cls=Saveable)
+@parameters.adjustment
+@parameters.setting("scale")
+@click.option("--weight-name", default="adjusted_weight", show_default=True, metavar="NAME", help="The new column.")
+@parameters.results
+@parameters.report
+def weight(weight_name: str, **given: Any) -> None:
+    """Add a column of weights to SAMPLE.
+
+    With --variance bootstrap or jackknife, also add the replicates, and write their scales to OUTPUT.scales.csv.
+    """
+    replace, output, form = given["replace"], parameters.take_destination(given), given.pop("format") or "csv"
+    if output is None and (given["replicates"] or given["variance"] in ("bootstrap", "jackknife")):
+        raise UsageError("Replicate weights come with a second file, of their scales.", "Add -o FILE.")
+    fit, table = _fit(given, lambda fit: fit.weighted_sample(weight_name, replace=replace))
+    if output is None:
+        print_result(dataclasses.replace(fit.study.aligner.sample, frame=table, by_code=()).decoded(), form)
+        return
+    fit.save_weights(output.location, weight_name, table=output.table, replace=replace)
+
+
+@click.command(cls=Saveable)
+@parameters.adjustment
+@parameters.outcomes()
+@click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Estimate in each group.")
+@click.option("--stat", default="mean", show_default=True, help="mean, total, quantile:0.5 or ratio:DENOMINATOR.")
+@parameters.inference
+@parameters.results
+@parameters.report
+def estimate(outcome: list[str], by: list[str] | None, stat: str, **given: Any) -> None:
+    """Estimate the population's outcomes from SAMPLE, with intervals."""
+    _fit_and_show(given, lambda fit: fit.estimate(outcome, by, stat))
+
+
+@click.command(cls=Saveable)
+@parameters.adjustment
+@click.option("--formula", required=True, help="Such as 'income ~ age + sex'.")
+@click.option("--family", type=click.Choice(["gaussian", "binomial"]), default="gaussian", show_default=True)
+@parameters.inference
+@parameters.results
+@parameters.report
+def regress(formula: str, family: Any, **given: Any) -> None:
+    """Fit a weighted regression to SAMPLE, beside the unweighted one."""
+    _fit_and_show(given, lambda fit: fit.regress(formula, family))
+
+
+@click.command(cls=Saveable)
+@parameters.adjustment
+@parameters.outcomes()
+@click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Groupings, side by side.")
+@parameters.inference
+@parameters.results
+@parameters.report
+def crosstab(outcome: list[str], by: list[str] | None, format: str | None, **given: Any) -> None:
+    """Tabulate many outcomes by several groupings, with bases and the differences between groups."""
+    output = parameters.take_destination(given)
+    _, table = _fit(given, lambda fit: fit.crosstab(outcome, by))
+    if output:
+        table.save(output)
+    elif format in (None, "table"):
+        print_crosstab(table)
+    else:
+        print_result(table.table, str(format))
+
+
+def _fit_and_show(given: dict[str, Any], result: Callable[[Fit], pl.DataFrame]) -> None:
+    output, form = parameters.take_destination(given), given.pop("format") or "table"
+    fit, table = _fit(given, result)
+    if output is None:
+        print_result(table, form)
+    else:
+        fit.save(table, output)
+
+
+def _fit(given: dict[str, Any], result: Callable[[Fit], R]) -> tuple[Fit, R]:
+    tables, sample, population = (
+        given.pop("diagnostics"),
+        parameters.take_sample(given),
+        parameters.take_population(given),
+    )
+    report = given.pop("report")
+    with progress_bar() as progress:
+        fit = default_engine().adjust(sample, population, progress=progress, **parameters.stated(given))
+        found = result(fit)
+        if report:
+            fit.report(report, command=parameters.typed_command())
+    describe(fit, tables=tables)
+    return fit, found
