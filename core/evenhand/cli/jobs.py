@@ -51,11 +51,11 @@ def read_job(path: Path, commands: Mapping[str, click.Command]) -> tuple[click.C
     except (OSError, ValueError) as error:
         raise DataError(f"Cannot read the job {path}: {getattr(error, 'strerror', None) or error}.") from None
     job = {key.lower().replace("-", "_"): value for key, value in job.items()}
-    if (version := job.pop("version", None)) != FORMAT:
+    if str(version := job.pop("version", None)) != str(FORMAT):
         way_out = "Upgrade evenhand." if isinstance(version, int) and version > FORMAT else f"Add version = {FORMAT}."
         raise DataError(f"The job {path} has format version {version}, and this release reads {FORMAT}.", way_out)
     known = {name: command for name, command in commands.items() if isinstance(command, Saveable)}
-    if (name := str(job.pop("command", ""))) not in known:
+    if (name := str(job.pop("command", "")).lower()) not in known:
         raise UsageError(f"The job {path} has no command that can be run: {name!r}.", suggest(name, known))
     parameters = {str(parameter.name): parameter for parameter in known[name].params if parameter.name != "save_job"}
     for key in job.keys() - parameters.keys():
