@@ -52,7 +52,9 @@ class Registry(Storage):
             self._add(getattr(plugin, "__name__", type(plugin).__name__), plugin)
 
     def methods(self, kind: type[M]) -> list[type[M]]:
-        return [method for method, _ in self._methods.values() if issubclass(method, kind)]
+        """Weighters first, in the order of the hooks."""
+        offered = [method for method, _ in self._methods.values() if issubclass(method, kind)]
+        return sorted(offered, key=lambda method: [issubclass(method, own) for own in HOOKS.values()].index(True))
 
     def configure(self, kind: type[M], name: str, options: Mapping[str, object]) -> M:
         """The method of that kind and name, with validated options."""

@@ -42,8 +42,7 @@ def fitting_methods(study: Study) -> list[str]:
     """Without those that only choose among the others."""
     met = needs_met(study.aligner.census, study.terms)
     methods = study.context.registry.methods(Adjustment)
-    chosen = [method for method in methods if method.needs in met and method.choose is Adjustment.choose]
-    return [method.name for method in sorted(chosen, key=lambda method: method.kind != "weighter")]
+    return [method.name for method in methods if method.needs in met and method.choose is Adjustment.choose]
 
 
 def compare(
