@@ -67,7 +67,7 @@ def _database_table(source: Source, executor: DuckDBExecutor) -> Table:
     if source.table is None:
         raise UsageError(
             f"No table of {executor.name} was named.",
-            f"Add --{source.role}-table or --{source.role}-query. Its tables are: {listing(listed, 20)}.",
+            f"{source.how_to_name_table} Its tables are: {listing(listed, 20)}.",
         )
     if source.table.rpartition(".")[2].casefold() not in map(str.casefold, listed):
         raise DataError(f"There is no table {source.table!r} in {executor.name}.", suggest(source.table, listed))

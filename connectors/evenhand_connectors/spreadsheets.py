@@ -42,7 +42,7 @@ def _cells(path: Path, source: Source) -> list[list[Any]]:
             filled = [sheet for sheet in map(load, shown) if sheet.height]
             if len(filled) > 1:
                 names = listing(sheet.name for sheet in filled)
-                raise UsageError(f"{path} has the sheets {names}.", f"Name one with --{source.role}-table.")
+                raise UsageError(f"{path} has the sheets {names}.", source.how_to_name_table)
             return filled[0].to_python() if filled else []
     except CalamineError as error:
         raise DataError(f"Cannot read {path} as a workbook: {error}.") from None

@@ -17,9 +17,7 @@ class WarehouseConnector:
         if (database := _database(source, writing=False)) is None:
             return None
         if not (source.table or source.query):
-            raise UsageError(
-                f"No table of {database.name} was named.", f"Add --{source.role}-table or --{source.role}-query."
-            )
+            raise UsageError(f"No table of {database.name} was named.", source.how_to_name_table)
         return sql_table(source, database, f"{source.table or 'the query'} in {database.name}")
 
     def write(self, rows: Dataset, destination: Destination) -> bool:

@@ -33,7 +33,7 @@ class Context:
     on_progress: Callable[[Progress], object] | None = None
     cancelled: Callable[[], bool] | None = None
     notes: list[str] = field(default_factory=list)
-    tables: dict[int, tuple[Source, Dataset]] = field(default_factory=dict)  # Those that methods have read.
+    tables: dict[object, tuple[Source, Dataset]] = field(default_factory=dict)  # Those that methods have read.
 
     @cached_property
     def random(self) -> "np.random.Generator":
@@ -48,12 +48,12 @@ class Context:
         """Another plugin, by kind and name, with its options set."""
         return self.registry.configure(kind, name, options)
 
-    def read(self, location: object, role: str) -> Dataset:
-        """A small table that an option names, through whichever connector knows it."""
-        if id(location) not in self.tables:
-            source = Source(location, role=role)
-            self.tables[id(location)] = source, Dataset.read(self.registry.open(source))
-        return self.tables[id(location)][1]
+    def read(self, location: object, option: str, table: str | None = None) -> Dataset:
+        """A small table that an option names. Messages expect `table` to come from an option OPTION_table."""
+        if (key := (id(location), table)) not in self.tables:
+            source = Source(location, table, role=option)
+            self.tables[key] = source, Dataset.read(self.registry.open(source))
+        return self.tables[key][1]
 
     def note(self, text: str) -> None:
         """Tell the user something about the fit that they did not ask for but should know."""

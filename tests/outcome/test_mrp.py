@@ -202,3 +202,11 @@ def test_a_million_cells_and_four_thousand_draws_take_little_memory():
     tracemalloc.stop()
     assert (draws.size, draws.mean()) == (4000, pytest.approx(sample["y"].mean(), abs=0.01))
     assert peak < 500e6  # All the predictions would take 16e9.
+
+
+def test_areas_can_be_a_table_in_a_database(tmp_path):
+    sample, areas = draw_sample(300, binary), pl.DataFrame({"area": list("abcdefgh"), "lean": range(8)})
+    (fit := mrp(sample, {"areas": areas})).save(areas, eh.Destination(path := tmp_path / "a.duckdb", "areas"))
+    assert mrp(sample, {"areas": path, "areas_table": "areas"}).estimate("y").equals(fit.estimate("y"))
+    with pytest.raises(eh.UsageError, match="--set areas_table=NAME"):
+        mrp(sample, {"areas": path})

@@ -28,6 +28,12 @@ class Source:
     dialect: str | None = None  # sqlglot's name for an open connection's SQL.
 
     @property
+    def how_to_name_table(self) -> str:
+        if self.role in ("sample", "population"):
+            return f"Add --{self.role}-table, or for a database --{self.role}-query."
+        return "Add --margins-table." if self.role == "margins" else f"Add --set {self.role}_table=NAME."
+
+    @property
     def url(self) -> str | None:
         return self.location if isinstance(self.location, str) and "://" in self.location else None
 

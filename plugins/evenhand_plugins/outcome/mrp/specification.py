@@ -35,6 +35,7 @@ class Multilevel(Adjustment):
         None, "In lme4's notation, as in 'y ~ sex + (1|state)'. Unset, a varying intercept for each term of --on."
     )
     areas: object = option(None, "A table with a row for each level of one variable, and predictors in its columns.")
+    areas_table: str | None = option(None, "Its sheet, or its table in a database.")
     family: Literal["auto", "multinomial", "ordered"] = option(
         "auto", "For an outcome with levels. auto is a sequence of logistic models, which the fast sampler can fit."
     )
@@ -79,7 +80,7 @@ class Multilevel(Adjustment):
             raise UsageError(message, f"Add --categorical {outcome.name}.")
 
     def area_table(self, context: Context) -> Dataset | None:
-        return None if self.areas is None else context.read(self.areas, "table of areas")
+        return None if self.areas is None else context.read(self.areas, "areas", self.areas_table)
 
     def reserved_columns(self) -> Sequence[str]:
         """Those of `areas` that are not predictors."""
