@@ -101,9 +101,7 @@ class _Inspection:
         for term in terms:
             with self._noting(self.errors if self.errors and is_weighter else self.warnings):
                 require_support(problem, problem.population.cells([term]))
-        faulty = {fault.variable for fault in self.errors.values()}
-        thin = [fault for fault in _thin_cells(problem) if fault.variable not in faulty]
-        self.warnings |= {fault.message: fault for fault in (*_blanks(problem), *thin)}
+        self.warnings |= {fault.message: fault for fault in (*_blanks(problem), *_thin_cells(problem))}
         diagnoses = diagnose(Evidence(problem, None), study.context)
         self._warn(text for found in diagnoses.values() for text in found.warnings)
         if balance := diagnoses.get("balance"):
