@@ -64,3 +64,9 @@ def test_failures_are_counted(run):
     failed = table.filter(method="poststratify", fraction=0.01).row(0, named=True)
     assert (failed["failed"], failed["bias"], "no respondents" in failed["first_failure"]) == (3, None, True)
     assert table.filter(method="rake", fraction=0.25)["failed"].to_list() == [0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_mechanism_is_one_that_causes_bias(frame, seed):
+    found = eh.simulate(frame, "g,h", "y", "none", fractions=[0.1], samples=2, least_bias=0.15, seed=seed, workers=1)
+    assert abs(found.table["bias"][0]) > 0.1 * frame["y"].std()

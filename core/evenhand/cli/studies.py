@@ -51,6 +51,7 @@ def compare(outcome: list[str], report: str | None, format: str | None, **given:
 @parameters.setting("fractions", "SHARES", Plan, callback=parameters.interval)
 @parameters.together(*(parameters.setting(name, "N", Plan) for name in ("samples", "workers")))
 @parameters.together(*(parameters.setting(name, "VAR", Plan) for name in ("always", "by", "slope")))
+@parameters.setting("least_bias", "SDS", Plan)
 @parameters.setting("selection_model", "NAME", Plan)
 @parameters.setting("bounds", "LOW,HIGH", callback=parameters.interval)
 @parameters.together(parameters.setting("unsampled"), parameters.setting("confidence", "LEVEL"))

@@ -12,9 +12,28 @@ from evenhand.data.variables import Quantity, Rows
 
 # The chance of a coefficient other than 0, from appendix C.1 of Bradley and Nichols (2022).
 _ALWAYS_SQUARED, _QUANTITY, _INDICATOR, _PAIR = 0.75, 0.5, 0.25, 0.003
+_MOST_DRAWS = 100
 
 
-def spike_and_slab(units: Rows, always: str | None, random: np.random.Generator) -> tuple[Floats, pl.DataFrame]:
+def biased_mechanism(
+    units: Rows, always: str | None, outcome: Floats, least_bias: float, random: np.random.Generator
+) -> tuple[Floats, pl.DataFrame]:
+    """The first draw that moves the outcome's mean by `least_bias` standard deviations, or else the strongest.
+
+    The paper asks for a mechanism that causes real bias. Under a weak one all methods tie.
+    """
+    known = ~np.isnan(outcome)
+    deviations, strongest = outcome[known] - outcome[known].mean(), (-1.0, np.empty(0), pl.DataFrame())
+    for _ in range(_MOST_DRAWS):
+        chances, coefficients = _spike_and_slab(units, always, random)
+        bias = abs(float(np.average(deviations, weights=chances[known])))
+        strongest = (bias, chances, coefficients) if bias > strongest[0] else strongest
+        if bias >= least_bias * deviations.std():
+            break
+    return strongest[1:]
+
+
+def _spike_and_slab(units: Rows, always: str | None, random: np.random.Generator) -> tuple[Floats, pl.DataFrame]:
     """The chances, and the coefficients behind them. Slabs are N(0, 1), and quantities are standardised."""
     columns = {
         name: np.nan_to_num((column - np.nanmean(column)) / (np.nanstd(column) or 1))

@@ -18,7 +18,7 @@ from evenhand.errors import DataError, UsageError
 from evenhand.options import Options, option
 from evenhand.propensity import fit_propensity
 from evenhand.studies.candidates import Candidate
-from evenhand.studies.mechanisms import spike_and_slab
+from evenhand.studies.mechanisms import biased_mechanism
 from evenhand.studies.trials import KEY, World, run_trial
 from evenhand.study import Study
 
@@ -38,6 +38,7 @@ class Plan(Options):
     )
     samples: int = option(200, "Samples at each fraction.", ge=2, le=100_000)
     always: str | None = option(None, "A variable that always drives selection, as age does in the paper.")
+    least_bias: float = option(0.1, "Redraw the selection until it biases the first outcome by this many sds.", ge=0)
     selection_model: str = option("sklearn", "The propensity model that is fitted to a real sample.")
     by: str | None = option(None, "A category whose groups' errors are measured too.")
     slope: str | None = option(None, "A quantity on which each outcome's slope is measured too; --always, if unset.")
@@ -83,7 +84,9 @@ def simulate(
     if like:
         chances, coefficients = _fitted_chances(like, study, plan), None
     else:
-        chances, coefficients = spike_and_slab(problem.sample.only(problem.names), always, context.random)
+        first = read_outcome(study.aligner, outcomes[0])
+        values, units = np.where(first.answered, first.parts()[0][1], np.nan), problem.sample.only(problem.names)
+        chances, coefficients = biased_mechanism(units, always, values, plan.least_bias, context.random)
     if round(min(plan.fractions) * len(chances)) < 2:
         raise DataError(f"{min(plan.fractions):g} of {len(chances):,} units is no sample.", "Give larger --fractions.")
     world = _world(study, chances, outcomes, plan, {name: shared[name] for name in shared if name not in _READING})
