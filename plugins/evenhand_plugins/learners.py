@@ -98,8 +98,9 @@ def _named(model: str, classify: bool, categories: int) -> Any:
         from sklearn.linear_model import LogisticRegression, Ridge
 
         # The faintest ridge settles redundant indicators, and levels in which everyone gave one answer.
+        faint = {"alpha": 1e-3} if "alpha" in LogisticRegression().get_params() else {"C": 1e3}  # Renamed in 1.10.
         return (
-            LogisticRegression(C=1e3, solver="newton-cholesky", tol=1e-7)
+            LogisticRegression(**faint, solver="newton-cholesky", tol=1e-7)
             if classify
             else Ridge(1e-6, solver="cholesky")
         )

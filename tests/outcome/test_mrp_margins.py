@@ -50,8 +50,10 @@ def test_the_tables_noise_widens_the_interval(sample):
     with pytest.raises(eh.FitError, match="too sparse to rake"):
         error(sample, "predictive")
     fuller = pl.concat([sample, sample.head(20).with_columns(area=pl.lit("d"))])
+    # With an outcome that age nearly fixes, the table is most of the uncertainty.
+    fuller = fuller.with_columns(y=(pl.col("age") == "young") ^ (pl.int_range(pl.len()) % 100 == 0))
     smooth, expected, predictive = (error(fuller, tables) for tables in ("smooth", "expected", "predictive"))
-    assert smooth > 1.05 * expected
+    assert smooth > 1.15 * expected
     assert smooth == pytest.approx(predictive, rel=0.15)
 
 

@@ -83,7 +83,11 @@ def test_features_of_both_lassos_rank_first(world):
 
 def test_plain_logit_is_the_logistic_regression_of_membership(world):
     columns = np.column_stack([world["a"], world["b"] == 1, world["b"] == 2, world["x"]])
-    model = LogisticRegression(C=1e12, tol=1e-10, solver="newton-cholesky").fit(columns, world["joins"])
+    model = LogisticRegression(
+        **({"alpha": 1 / 1e12} if "alpha" in LogisticRegression().get_params() else {"C": 1e12}),
+        tol=1e-10,
+        solver="newton-cholesky",
+    ).fit(columns, world["joins"])
     expected = 1 / model.predict_proba(columns[world["joins"]])[:, 1]
     assert_allclose(
         eh.adjust(*sides(world, "unlinked"), "a,b,x", "logit", {"select": "none"}).weights,
