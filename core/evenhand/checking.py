@@ -12,7 +12,7 @@ from evenhand.data.outcomes import read_outcome
 from evenhand.data.problem import Problem
 from evenhand.data.support import describe_unsampled, require_support, unsampled_cells
 from evenhand.data.variables import Names, Term, split_names
-from evenhand.diagnosing import diagnose
+from evenhand.diagnosing import diagnose, warnings_of
 from evenhand.errors import DataError, Fault, FitError, counted, listing, name_rows
 from evenhand.fitting import fit_study
 from evenhand.model_fit import ModelFit
@@ -69,7 +69,7 @@ class _Inspection:
         if sound:
             with self._noting(self.errors):
                 fit = fit_study(sound)
-                self._warn(text for found in fit.diagnostics().values() for text in found.warnings)
+                self._warn(warnings_of(fit.diagnostics()))
             self._examine(sound)
         for name in outcomes:
             with self._noting(self.errors):
@@ -103,7 +103,7 @@ class _Inspection:
                 require_support(problem, problem.population.cells([term]))
         self.warnings |= {fault.message: fault for fault in (*_blanks(problem), *_thin_cells(problem))}
         diagnoses = diagnose(Evidence(problem, None), study.context)
-        self._warn(text for found in diagnoses.values() for text in found.warnings)
+        self._warn(warnings_of(diagnoses))
         if balance := diagnoses.get("balance"):
             table = balance.table.drop("after").rename({"before": "sample"})
             self.bias = table.with_columns(difference=pl.col("sample") - pl.col("population"))

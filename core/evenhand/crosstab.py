@@ -68,7 +68,7 @@ class Crosstab:
 
     def save(self, destination: object) -> None:
         """A workbook gets the banner layout and both tables. Any other format gets `table`."""
-        target = destination if isinstance(destination, Destination) else Destination(destination)
+        target = Destination.of(destination)
         path = target.path
         if path is None or path.suffix.lower() != ".xlsx":
             rows = Dataset(self.table, "the crosstab")

@@ -15,6 +15,10 @@ def diagnose(evidence: Evidence, context: Context, *, only_figures: bool = False
     return {name: result for name, result in results.items() if result is not None}
 
 
+def warnings_of(diagnoses: Mapping[str, Diagnosis]) -> list[str]:
+    return [warning for diagnosis in diagnoses.values() for warning in diagnosis.warnings]
+
+
 def merge_groups(of_groups: Mapping[str, Mapping[str, Diagnosis]]) -> dict[str, Diagnosis]:
     """One diagnosis of each name, whose table says in a column `within` which group each row is of."""
     by_name: dict[str, list[tuple[str, Diagnosis]]] = defaultdict(list)

@@ -171,7 +171,7 @@ class Engine:
         assert counted is not None
         table = cells_table(counted) if cells else margins_table(counted, terms)
         if output is not None:
-            destination = output if isinstance(output, Destination) else Destination(output)
+            destination = Destination.of(output)
             self.registry.write(Dataset(table, "the counts"), destination, [source_of(population, "population")])
         return table
 

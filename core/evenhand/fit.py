@@ -16,7 +16,7 @@ from evenhand.data.dataset import Dataset
 from evenhand.data.outcomes import Outcome, read_outcome
 from evenhand.data.tables import Destination
 from evenhand.data.variables import Names, On, Term, Variable, parse_terms, split_names
-from evenhand.diagnosing import diagnose, merge_groups
+from evenhand.diagnosing import diagnose, merge_groups, warnings_of
 from evenhand.errors import DataError, UsageError, collect, listing
 from evenhand.inference.differences import Estimates
 from evenhand.inference.regression import Family
@@ -139,7 +139,7 @@ class Fit(ABC):
 
     def save(self, table: pl.DataFrame, destination: object) -> None:
         """Write a result to a file or a `Destination`, whole or not at all."""
-        target = destination if isinstance(destination, Destination) else Destination(destination)
+        target = Destination.of(destination)
         self.study.context.registry.write(Dataset(table, "the result"), target, self.study.sources)
 
     @property
@@ -153,7 +153,7 @@ class Fit(ABC):
 
     def to_json(self, table: pl.DataFrame) -> str:
         """An object with a result's `rows`, the `provenance`, the `notes` and the diagnostics' `warnings`."""
-        warnings = [warning for found in self.diagnostics().values() for warning in found.warnings]
+        warnings = warnings_of(self.diagnostics())
         rows = json.loads(table.write_json())
         return json.dumps({"provenance": self.provenance, "notes": self.notes, "warnings": warnings, "rows": rows})
 

@@ -12,7 +12,7 @@ from evenhand.data.cells import Cells, cross_shape
 from evenhand.data.dataset import matching_name
 from evenhand.data.outcomes import Outcome
 from evenhand.data.problem import Problem
-from evenhand.data.support import describe_unsampled, require_support, unsampled_cells
+from evenhand.data.support import note_unsampled, require_support
 from evenhand.data.variables import Term
 from evenhand.errors import DataError, PluginError, UsageError, counted, explained, listing
 from evenhand.fit import Fit
@@ -124,9 +124,8 @@ class ModelFit(Fit):
         """A model may predict levels that have no respondents, unless the user drops them."""
         tables = problem.population.cells([(name,) for name in problem.categories()])
         require_support(problem, tables, unsampled=False, can_hold=False)
-        for cells in tables if problem.settings.unsampled == "drop" else ():
-            if (empty := unsampled_cells(problem, cells)).any():
-                self.study.context.note(f"Left out{of} for want of respondents: {describe_unsampled(cells, empty)}.")
+        if problem.settings.unsampled == "drop":
+            note_unsampled(problem, tables, self.study.context.note, of)
         return problem
 
     def _run(self, problem: Problem, outcome: Outcome, cells: Cells) -> Run:

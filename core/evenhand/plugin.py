@@ -15,7 +15,7 @@ from evenhand.contracts import (
     Weighter,
     Weights,
 )
-from evenhand.data.cells import Cells, cross_keys
+from evenhand.data.cells import Cells
 from evenhand.data.census import Kind
 from evenhand.data.dataset import Dataset, matching_name
 from evenhand.data.design import independent_rows
@@ -33,6 +33,7 @@ from evenhand.data.support import (
     covered,
     describe_unsampled,
     drop_unmatched,
+    note_unsampled,
     percent,
     require_support,
     unmatched_rows,
@@ -51,7 +52,7 @@ from evenhand.data.tables import (
     without_password,
 )
 from evenhand.data.targets import Margin, Targets, Total, require_filled, targets_for
-from evenhand.data.variables import Category, Quantity, Rows, Term, parse_terms, split_cross, split_names
+from evenhand.data.variables import Category, Quantity, Rows, Term, parse_terms, split_names
 from evenhand.drafts import draft_of
 from evenhand.errors import DataError, EvenhandError, Fault, FitError, UsageError, counted, listing, name_rows, suggest
 from evenhand.hookspecs import hookimpl
@@ -139,7 +140,6 @@ __all__ = [
     "chunks",
     "counted",
     "covered",
-    "cross_keys",
     "describe_unsampled",
     "draft_of",
     "drop_unmatched",
@@ -161,6 +161,7 @@ __all__ = [
     "matching_name",
     "mean_predictions",
     "name_rows",
+    "note_unsampled",
     "option",
     "parse_terms",
     "part",
@@ -170,7 +171,6 @@ __all__ = [
     "require_filled",
     "require_support",
     "show",
-    "split_cross",
     "split_names",
     "stack_rows",
     "suggest",

@@ -41,7 +41,7 @@ def weight(weight_name: str, **given: Any) -> None:
 @click.command(cls=Saveable)
 @parameters.adjustment
 @parameters.outcomes()
-@click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Estimate in each group.")
+@parameters.groups
 @click.option("--stat", default="mean", show_default=True, help="mean, total, quantile:0.5 or ratio:DENOMINATOR.")
 @parameters.inference
 @parameters.results

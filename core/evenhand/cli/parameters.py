@@ -130,6 +130,10 @@ candidates: Decorator[Any] = together(
     click.option("--set", "options", metavar="METHOD.OPTION=VALUE", multiple=True, callback=pairs, help="An option."),
 )
 
+groups: Decorator[Any] = click.option(
+    "--by", metavar="VARS", multiple=True, callback=names, help="Estimate in each group."
+)
+
 report: Decorator[Any] = click.option("--report", metavar="FILE", help="Also write a self-contained HTML report.")
 
 inference: Decorator[Any] = together(

@@ -19,7 +19,7 @@ from evenhand.studies.simulation import Plan
 @click.command(cls=Saveable)
 @parameters.sides
 @parameters.outcomes()
-@click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Estimate in each group.")
+@parameters.groups
 @parameters.candidates
 @parameters.inference
 @parameters.results

@@ -13,6 +13,7 @@ import polars as pl
 from evenhand.checking import Check
 from evenhand.context import Progress
 from evenhand.crosstab import Crosstab
+from evenhand.diagnosing import warnings_of
 from evenhand.fit import Fit
 
 
@@ -100,9 +101,8 @@ def describe(fit: Fit, *, tables: bool) -> None:
             remark(diagnosis.summary)
     for note in fit.notes:
         remark(f"Note: {note}")
-    for diagnosis in diagnoses.values():
-        for warning in diagnosis.warnings:
-            remark(f"Warning: {warning}")
+    for warning in warnings_of(diagnoses):
+        remark(f"Warning: {warning}")
 
 
 @contextlib.contextmanager

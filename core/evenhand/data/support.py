@@ -152,6 +152,13 @@ def covered(problem: Problem, rows: Rows) -> Rows:
     return rows.weighted(weights)
 
 
+def note_unsampled(problem: Problem, tables: Sequence[Cells], note: Note, of: str = "") -> None:
+    """Say which cells are left out. `of` names what they are left out of, if not everything."""
+    for cells in tables:
+        if (empty := unsampled_cells(problem, cells)).any():
+            note(f"Left out{of} for want of respondents: {describe_unsampled(cells, empty)}.")
+
+
 def describe_unmatched(problem: Problem, tables: Sequence[Cells]) -> str:
     found = []
     for cells in tables:

@@ -56,6 +56,10 @@ class Destination(Source):
     replace: bool = False
     scales: pl.DataFrame | None = field(default=None, repr=False)  # Of replicates: a second table, NAME_scales.
 
+    @classmethod
+    def of(cls, given: object) -> "Destination":
+        return given if isinstance(given, Destination) else cls(given)
+
 
 @dataclass(frozen=True)
 class TextFormat:

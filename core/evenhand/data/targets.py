@@ -15,8 +15,8 @@ from evenhand.data.problem import Note, Problem
 from evenhand.data.reconcile import reconcile, require_agreement
 from evenhand.data.support import (
     describe_unmatched,
-    describe_unsampled,
     drop_unmatched,
+    note_unsampled,
     percent,
     require_support,
     unsampled_cells,
@@ -102,8 +102,7 @@ def targets_for(
     one_way = [(name,) for name in problem.categories() if (name,) not in plain]
     others = population.cells(one_way) if features and problem.settings.unsampled == "drop" else []
     gaps = [cells for cells in (*tables, *others) if unsampled_cells(problem, cells).any()]
-    for cells in gaps:
-        note(f"Left out for want of respondents: {describe_unsampled(cells, unsampled_cells(problem, cells))}.")
+    note_unsampled(problem, gaps, note)
     reachable = _Reachable(problem, gaps)
     tables = [cells.scaled_to(problem.total) for cells in reachable.cells(tables, note)]
     if population.kind == Kind.MARGINS:

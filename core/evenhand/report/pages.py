@@ -11,6 +11,7 @@ import polars as pl
 
 from evenhand.contracts import Diagnostic, Weighter
 from evenhand.data.tables import Source
+from evenhand.diagnosing import warnings_of
 from evenhand.drafts import draft_of
 from evenhand.fit import Fit
 from evenhand.report.charts import Chart, Mark, estimate_marks, group_charts, method_charts, number_format, title_of
@@ -112,7 +113,7 @@ def _facts(fit: Fit, command: str | None) -> dict[str, Any]:
             for chart in group_charts(found, fit.asked[outcome, (), statistic].table)
         ],
         "diagnoses": diagnoses,
-        "doubts": [*(warning for found in diagnoses.values() for warning in found.warnings), *fit.notes],
+        "doubts": [*warnings_of(diagnoses), *fit.notes],
         "explanations": {
             name: " ".join((inspect.getdoc(checks[name]) or "").replace("`", "").split()) for name in diagnoses
         },

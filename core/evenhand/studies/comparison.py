@@ -12,6 +12,7 @@ from evenhand.contracts import Adjustment
 from evenhand.data.census import Kind
 from evenhand.data.dataset import matching_name
 from evenhand.data.outcomes import read_outcome
+from evenhand.diagnosing import warnings_of
 from evenhand.errors import CancelledError, EvenhandError, Fault, FitError, UsageError, collect, listing
 from evenhand.fit import Fit
 from evenhand.inference.benchmarks import benchmarked_outcomes, beside_benchmarks
@@ -29,8 +30,7 @@ class Comparison:
 
     @property
     def warnings(self) -> list[str]:
-        found = [(label, diagnosis) for label, fit in self.fits.items() for diagnosis in fit.diagnostics().values()]
-        return [f"{label}: {warning}" for label, diagnosis in found for warning in diagnosis.warnings]
+        return [f"{label}: {text}" for label, fit in self.fits.items() for text in warnings_of(fit.diagnostics())]
 
     def report(self, path: str | os.PathLike[str], *, command: str | None = None) -> None:
         from evenhand.report.pages import comparison_page, write_page

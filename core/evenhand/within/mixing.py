@@ -7,7 +7,7 @@ import numpy as np
 from evenhand.arrays import Floats
 from evenhand.context import Context
 from evenhand.contracts import Estimator, Weighter, Weights
-from evenhand.data.levels import match_key, show
+from evenhand.data.levels import match_key
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
 from evenhand.errors import DataError, explained
@@ -60,7 +60,7 @@ def mixed_estimator(method: str, whole: Problem, groups: Mapping[int, ModelFit])
             by = [name for name in question.domains.term if name != cells.name]
             runs = {}
             for code, fit in groups.items():
-                with explained(f"In {cells.name} {show(cells.variables[0].levels[code])}: "):
+                with explained(f"In {cells.name} {cells.label(code)}: "):
                     runs[code] = fit.run(question.outcome.name, by)
             units = {
                 code: _overlap(question, run, cells.name, code) * cells.counts[cells.keys == code]

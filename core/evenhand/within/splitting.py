@@ -17,7 +17,7 @@ from evenhand.data.levels import Level, level_of, levels_of, match_key, show
 from evenhand.data.margins import Entry
 from evenhand.data.margins_census import MarginsCensus
 from evenhand.data.population import Need
-from evenhand.data.support import describe_unsampled, require_support, unsampled_cells
+from evenhand.data.support import note_unsampled, require_support, unsampled_cells
 from evenhand.data.table_census import TableCensus
 from evenhand.data.variables import Category
 from evenhand.errors import DataError, UsageError, explained
@@ -62,8 +62,7 @@ def split(study: Study, margins: tuple[Sequence[Entry], str] | None) -> tuple[St
     problem = whole.problem
     cells = problem.population.cells([(name,)])[0]
     require_support(problem, [cells], can_hold=False)
-    if (empty := unsampled_cells(problem, cells)).any():
-        study.context.note(f"Left out for want of respondents: {describe_unsampled(cells, empty)}.")
+    note_unsampled(problem, [cells], study.context.note)
 
     # The shares may spell or list the groups in another way than the population does.
     codings = (
@@ -74,7 +73,7 @@ def split(study: Study, margins: tuple[Sequence[Entry], str] | None) -> tuple[St
     coding, alone = codings[name], replace(settings, population_size=None, benchmark={}, scale="mean")
     assert isinstance(coding.variable, Category)
     studies: list[Group] = []
-    for code in cells.keys[~empty].tolist():
+    for code in cells.keys[~unsampled_cells(problem, cells)].tolist():
         label, rows = f"{name} {cells.label(code)}", np.zeros(sample.frame.height, dtype=bool)
         rows[problem.positions[problem.sample[name] == code]] = True
         with explained(f"In {label}: "):

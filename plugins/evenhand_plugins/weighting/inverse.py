@@ -15,12 +15,11 @@ from evenhand.plugin import (
     Targets,
     Term,
     Weights,
-    describe_unsampled,
     fit_propensity,
+    note_unsampled,
     percent,
     require_support,
     targets_for,
-    unsampled_cells,
 )
 from evenhand_plugins.numerics.distances import Tilted
 from evenhand_plugins.weighting.infeasibility import calibration_to, require_moderate
@@ -35,9 +34,7 @@ def require_all_levels(problem: Problem, context: Context) -> None:
     """No model of selection can give weight to a level that has no respondent."""
     tables = problem.population.cells([(name,) for name in problem.categories()])
     require_support(problem, tables, can_hold=False)
-    for cells in tables:
-        if (empty := unsampled_cells(problem, cells)).any():
-            context.note(f"Left out for want of respondents: {describe_unsampled(cells, empty)}.")
+    note_unsampled(problem, tables, context.note)
 
 
 def inverse_propensities(model: PropensityModel, problem: Problem, context: Context) -> Floats:
