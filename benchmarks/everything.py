@@ -27,6 +27,7 @@ METHODS = {
 COVARIATES = ",".join(f"x{number}" for number in range(200))
 OUTCOMES = ",".join(f"q{number}" for number in range(100))
 WIDE = f"wide.parquet -p wide_frame.parquet --on {COVARIATES}"
+SURVEY = f"sample.parquet -p survey.parquet --population-weight w --population-cluster area1000 --on {ON}"
 JOBS = {
     **{f"method {m.split()[0]}": f"estimate {job} -y y -m {m}" for job, methods in METHODS.items() for m in methods},
     "method auto, 0/1 outcome": f"estimate {MIXED} -y yes -m auto",
@@ -38,7 +39,14 @@ JOBS = {
     "command compare": f"compare {BASE} -y y -m rake,logit,mrp",
     "command simulate": f"simulate -p frame.parquet --on {ON} -y y -m rake --samples 4 --workers 1",
     "command report": f"estimate {BASE} -y y,yes --by region --report out.html",
+    "command run": "run job.toml",
+    "command methods": "methods",
     "command within": f"weight {BASE} --within area10 --unsampled drop -o out.csv",
+    "population margins": "estimate sample.parquet --margins margins.csv -y y",
+    "population survey": f"estimate {SURVEY} -y y,yes --by region",
+    "population survey, crosstab": f"crosstab {SURVEY} -y y,q0 --by educ:region",
+    "population survey, logit": f"estimate {SURVEY} -y y -m logit",
+    "population survey, bootstrap": f"estimate {SURVEY} -y y --variance bootstrap",
     "shape skewed levels": f"estimate {BASE},skewed -y y --merge-below 5",
     "shape 3,000 levels": f"estimate {BASE},area3000 -y y --unsampled drop",
     "shape 3,000 levels, mrp": f"estimate {BASE},area3000 -y yes -m mrp",
@@ -47,6 +55,8 @@ JOBS = {
     "shape 100 outcomes": f"crosstab {BASE} -y {OUTCOMES} --by {ON} -o out.xlsx",
     "shape 1,000 domains": f"estimate {BASE} -y y,yes,q0 --by area1000",
     "shape 1,000 domains, bootstrap": f"estimate {BASE} -y y,yes,q0 --by area1000 --variance bootstrap",
+    "shape 1,000 domains, logit": f"estimate {BASE} -y y,yes,q0 --by area1000 -m logit",
+    "shape 1,000 domains, bart": f"estimate {BASE} -y y --by area1000 -m bart",
     "shape heavy selection": f"estimate heavy.parquet -p frame.parquet --on {ON} -y y --unsampled drop",
     "input CSV": f"weight sample.csv -p frame.csv --on {ON} -o out.csv",
     "input Excel": f"weight sample.xlsx -p frame.parquet --on {ON} -o out.xlsx",
@@ -83,6 +93,10 @@ def write_inputs(folder: Path, respondents: int):
         sample.write_parquet(folder / f"{name}.parquet")
     frame.write_parquet(folder / "frame.parquet")
     frame.write_csv(folder / "frame.csv")
+    frame.head(2 * respondents).with_columns(w=10.0).write_parquet(folder / "survey.parquet")
+    eh.count(frame, ON, output=folder / "margins.csv")
+    job = ["version = 1", 'command = "weight"', 'sample = "sample.csv"', 'margins = "margins.csv"']
+    (folder / "job.toml").write_text("\n".join(job))
     saver = eh.adjust(sample, method="none")
     for suffix in ("csv", "xlsx", "sav"):
         saver.save(sample[:, :20], folder / f"sample.{suffix}")

@@ -25,8 +25,7 @@ class DuckDBConnector:
         if isinstance(location, duckdb.DuckDBPyConnection):
             return _database_table(source, DuckDBExecutor(name, lambda sql: contextlib.nullcontext(location.sql(sql))))
         if isinstance(location, duckdb.DuckDBPyRelation):
-            if source.table or source.query:
-                raise UsageError(f"Only a database has tables and queries, and {name} is a relation.")
+            source.require_whole(f"{name} is a relation")
             view = "evenhand_relation"
             executor = DuckDBExecutor(name, lambda sql: contextlib.nullcontext(location.query(view, sql)))
             return sql_table(Source(location, view, where=source.where), executor, name)

@@ -3,7 +3,7 @@
 import glob
 from pathlib import Path
 
-from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError, suggest, without_password
+from evenhand.plugin import DataError, Dataset, Destination, Source, Table, suggest, without_password
 from evenhand_connectors import labelled, spreadsheets
 from evenhand_connectors.embedded import DuckDBExecutor, Embedded
 from evenhand_connectors.frames import FrameTable
@@ -21,8 +21,8 @@ class FileConnector:
         try:
             parquet = _parquet_pattern(path)
             is_workbook = path.suffix.lower() in spreadsheets.SUFFIXES
-            if source.query or (source.table and not is_workbook):
-                raise UsageError(f"Only a database has tables and queries, and {path} is none.")
+            if source.query or not is_workbook:
+                source.require_whole(f"{path} is none")
             if parquet:
                 return self._open_parquet(str(path), parquet, source.where)
             if is_workbook or path.suffix.lower() in labelled.READERS:

@@ -18,7 +18,6 @@ from evenhand.plugin import (
     Source,
     Table,
     TextFormat,
-    UsageError,
     factorize_all,
 )
 from evenhand_connectors.embedded import DuckDBExecutor, Embedded
@@ -38,8 +37,7 @@ class FrameConnector:
             raise DataError(f"Cannot read {name}: {error}", "Give each column one type.") from None
         if frame is None:
             return None
-        if source.table or source.query:
-            raise UsageError(f"Only a database has tables and queries, and {name} is a frame.")
+        source.require_whole(f"{name} is a frame")
         table = FrameTable(name, frame, self._embedded)
         return table.in_sql(source.where) if source.where else table
 

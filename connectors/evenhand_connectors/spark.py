@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError
+from evenhand.plugin import DataError, Dataset, Destination, Source, Table
 from evenhand_connectors.connections import frame_of_arrow, frame_of_rows, reason, sql_table
 
 _PLACEHOLDER = "evenhand_spark_frame"
@@ -19,8 +19,7 @@ class SparkConnector:
         if not hasattr(type(source.location), "sparkSession"):
             return None
         name = f"the {source.role}"
-        if source.table or source.query:
-            raise UsageError(f"Only a database has tables and queries, and {name} is a frame.")
+        source.require_whole(f"{name} is a frame")
         return sql_table(Source(None, _PLACEHOLDER, where=source.where), SparkExecutor(name, source.location), name)
 
     def write(self, rows: Dataset, destination: Destination) -> bool:

@@ -1,12 +1,20 @@
 """PostgreSQL and SQLite by URL, through ADBC; and any engine through the host's own connection."""
 
 import importlib
-import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
-from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError, suggest, without_password
+from evenhand.plugin import (
+    DataError,
+    Dataset,
+    Destination,
+    Source,
+    Table,
+    UsageError,
+    secrets_of,
+    suggest,
+    without_password,
+)
 from evenhand_connectors.connections import Database, sql_table, starts_with
 
 _DIALECT_OF_DRIVER = {"sqlite3": "sqlite", "psycopg": "postgres", "psycopg2": "postgres"}
@@ -30,14 +38,10 @@ class WarehouseConnector:
 
 
 def _database(source: Source, *, writing: bool) -> Database | None:
-    scheme, _, rest = (source.url or "").partition("://")
-    match scheme.lower().partition("+")[0]:
-        case "postgresql" | "postgres":
-            return _postgres(f"postgresql://{rest}", writing)
-        case "sqlite":
-            return _sqlite(Path(unquote(rest.removeprefix("/"))).expanduser(), writing)
-    if source.path and starts_with(source.path, b"SQLite format 3"):
-        return _sqlite(source.path, writing)
+    if source.scheme in ("postgresql", "postgres"):
+        return _postgres(f"postgresql://{str(source.url).partition('://')[2]}", writing)
+    if source.file and (source.scheme == "sqlite" or starts_with(source.file, b"SQLite format 3")):
+        return _sqlite(source.file, writing)
     return _borrowed(source) if callable(getattr(type(source.location), "cursor", None)) else None
 
 
@@ -51,14 +55,7 @@ def _postgres(url: str, writing: bool) -> Database:
                 cursor.execute("SET TRANSACTION READ ONLY")
         return connection
 
-    # A password with an unescaped @ or / is cut in pieces, which the driver then quotes as a host or a port.
-    passwords = [
-        *re.findall(r"://[^:/]*:(.*)@", re.split(r"\?\w+=", url)[0]),
-        *re.findall(r"(?i)password=([^&]*)", url),
-    ]
-    pieces = {piece for text in passwords for piece in (text, unquote(text), *re.split(r"[@/:?]", text)) if piece}
-    secrets = sorted(pieces, key=len, reverse=True)
-    return Database(without_password(url), "postgres", connect, knows_types=True, secrets=secrets)
+    return Database(without_password(url), "postgres", connect, knows_types=True, secrets=secrets_of(url))
 
 
 def _sqlite(path: Path, writing: bool) -> Database:

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.plugin import DataError, Dataset, TextFormat, draft_of, write_workbook
-from evenhand_connectors.labelled import write_spss, write_stata
+from evenhand_connectors.labelled_writing import write_spss, write_stata
 from evenhand_connectors.spreadsheets import whole_if_possible
 
 

@@ -44,6 +44,10 @@ class Context:
         """With the generator at its start, so that one outcome's result does not depend on those before it."""
         return replace(self)
 
+    def quiet(self) -> "Context":
+        """For work beside the user's own fit, whose notes and progress would only repeat that one's."""
+        return replace(self, on_progress=None, notes=[])
+
     def find(self, kind: type[M], name: str, **options: object) -> M:
         """Another plugin, by kind and name, with its options set."""
         return self.registry.configure(kind, name, options)

@@ -54,10 +54,6 @@ class Adjustment(Method):
     honours_bounds: ClassVar[bool] = False
     takes_quantities: ClassVar[bool] = True  # If not, `compare` and `simulate` cut them for it.
 
-    def choose(self, problem: Problem, context: Context) -> "Adjustment":
-        """The method that does the work. One that only picks another overrides this."""
-        return self
-
     def describe(self, problem: Problem, context: Context) -> str | None:
         """What printing a fit shows of the method. It is called before any fitting, and may refuse the problem."""
         return None
@@ -123,6 +119,14 @@ class Estimator(Adjustment):
 
     @abstractmethod
     def estimate(self, question: Question, context: Context) -> Answer: ...
+
+
+class Chooser(Adjustment):
+    kind = "chooser"
+
+    @abstractmethod
+    def choose(self, problem: Problem, context: Context) -> Adjustment:
+        """The weighter, outcome model or estimator that does the work."""
 
 
 class Classifier(NamedTuple):

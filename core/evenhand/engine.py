@@ -1,5 +1,6 @@
 """The engine: opens the sources, aligns them and runs a method. The commands and the functions both call it."""
 
+import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping
@@ -16,6 +17,7 @@ from evenhand.data.census import Kind
 from evenhand.data.dataset import Dataset
 from evenhand.data.margins import Margins
 from evenhand.data.problem import Problem
+from evenhand.data.remembering import RememberingConnector
 from evenhand.data.sources import Sample
 from evenhand.data.table_census import TableCensus
 from evenhand.data.tables import Destination
@@ -44,6 +46,13 @@ class Engine:
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process makes its own engine, with the same plugins."""
         return functools.partial(Engine, installed=self._given[1]), (self._given[0],)
+
+    def remembering(self) -> "Engine":
+        """An engine that reads each source and counts each margin once, and so misses later changes to them."""
+        engine = Engine(installed=False)
+        engine._given, engine.registry = self._given, copy.copy(self.registry)
+        engine.registry.connectors = [*self.registry.connectors, RememberingConnector(self.registry.open)]
+        return engine
 
     def adjust(
         self,
@@ -106,11 +115,12 @@ class Engine:
         """
         if not (names := split_names(outcomes)):
             raise UsageError("No outcome was named.")
-        study, groups = self._open(sample, population, on, Unadjusted(select=None), **shared)
+        engine = self.remembering()
+        study, groups = engine._open(sample, population, on, Unadjusted(select=None), **shared)
         chosen = candidates(
             self.registry, methods, options or {}, fitting_methods(groups[0].study if groups else study)
         )
-        adjust = functools.partial(self.adjust, sample, population, study.on if not groups else on)
+        adjust = functools.partial(engine.adjust, sample, population, study.on if not groups else on)
         own = {name: value for name, value in shared.items() if name != "progress"}
         return compare(adjust, study, [group.study for group in groups], chosen, names, split_names(by), own)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import polars as pl
 
 from evenhand.arrays import Floats
+from evenhand.context import Context
 from evenhand.contracts import Adjustment, Diagnosis, Evidence, Weighter
 from evenhand.crosstab import Crosstab, crosstab
 from evenhand.data.dataset import Dataset
@@ -40,16 +41,17 @@ class Replicates(NamedTuple):
 
 
 class Fit(ABC):
-    def __init__(self, method: Adjustment, study: Study, name: str) -> None:
+    def __init__(self, method: Adjustment, study: Study, name: str, context: Context | None = None) -> None:
         self.name = name  # As the user gave it. `method` differs where that only chose another.
         self.asked: dict[tuple[str, Term, str], Estimates] = {}  # By outcome, groups and statistic, for the report.
         self.regressions: dict[tuple[str, str], pl.DataFrame] = {}  # By formula and family.
         self.method = method
         self.study = study
+        self.context = context or study.context
         self.problem = study.problem
         self.groups: Mapping[str, Fit] = {}  # With `within`, each group's own fit.
-        study.context.progress("fitting")
-        self._description = method.describe(study.problem, study.context)
+        self.context.progress("fitting")
+        self._description = method.describe(study.problem, self.context)
 
     def __repr__(self) -> str:
         population = self.problem.known_population
@@ -68,10 +70,7 @@ class Fit(ABC):
     @property
     def notes(self) -> list[str]:
         """What was dropped, held or reconciled on the way."""
-        return [
-            *self.study.context.notes,
-            *(f"In {name}: {note}" for name, fit in self.groups.items() for note in fit.notes),
-        ]
+        return [*self.context.notes, *(f"In {name}: {note}" for name, fit in self.groups.items() for note in fit.notes)]
 
     @property
     def weights(self) -> Floats:
@@ -140,7 +139,7 @@ class Fit(ABC):
     def save(self, table: pl.DataFrame, destination: object) -> None:
         """Write a result to a file or a `Destination`, whole or not at all."""
         target = Destination.of(destination)
-        self.study.context.registry.write(Dataset(table, "the result"), target, self.study.sources)
+        self.context.registry.write(Dataset(table, "the result"), target, self.study.sources)
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -170,7 +169,7 @@ class Fit(ABC):
         outcomes = [outcome for outcome, by, statistic in self.asked if not by and statistic == "mean"]
         evidence = replace(self._evidence(), outcomes=outcomes, estimate=self._overall_mean)
         of_groups = {label: fit.diagnostics() for label, fit in self.groups.items()}
-        return diagnose(evidence, self.study.context) | merge_groups(of_groups)
+        return diagnose(evidence, self.context) | merge_groups(of_groups)
 
     def report(self, path: str | os.PathLike[str], *, command: str | None = None) -> None:
         """Write one self-contained HTML page on this fit and on all that has been estimated from it.
@@ -219,7 +218,7 @@ class Fit(ABC):
         return replace(self.problem.settings, **given)
 
     def _refuse(self, what: str) -> NoReturn:
-        weighters = listing((method.name for method in self.study.context.registry.methods(Weighter)), 30)
+        weighters = listing((method.name for method in self.context.registry.methods(Weighter)), 30)
         raise UsageError(f"{self.method.name} does not give {what}.", f"These methods do: {weighters}.")
 
     def _require_scale(self, what: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from evenhand.contracts import Adjustment, Weighter
+from evenhand.contracts import Adjustment, Chooser, Weighter
 from evenhand.errors import UsageError, collect, explained
 from evenhand.fit import Fit
 from evenhand.model_fit import ModelFit
@@ -13,7 +13,8 @@ from evenhand.within.splitting import Group
 
 
 def fit_study(study: Study) -> Fit:
-    return _fit(study.method.choose(study.problem, study.context), study, study.method.name)
+    named = study.method
+    return _fit(named.choose(study.problem, study.context) if isinstance(named, Chooser) else named, study, named.name)
 
 
 def _fit(method: Adjustment, study: Study, name: str) -> Fit:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import pluggy
 
-from evenhand.contracts import Diagnostic, Estimator, OutcomeModel, PropensityModel, Selector, Weighter
+from evenhand.contracts import Chooser, Diagnostic, Estimator, OutcomeModel, PropensityModel, Selector, Weighter
 from evenhand.data.tables import Connector
 
 hookspec = pluggy.HookspecMarker("evenhand")
@@ -42,6 +42,12 @@ def evenhand_outcome_models() -> Iterable[type[OutcomeModel]]:
 @hookspec
 def evenhand_estimators() -> Iterable[type[Estimator]]:
     """Methods that combine other parts into estimates. Users choose them with `-m`."""
+    raise NotImplementedError
+
+
+@hookspec
+def evenhand_choosers() -> Iterable[type[Chooser]]:
+    """Methods that only pick another to suit the problem. Users choose them with `-m`."""
     raise NotImplementedError
 
 

@@ -51,7 +51,7 @@ class ModelFit(Fit):
         if len(np.unique(own.values[own.answered])) < 2:
             message = f"{own.name} has only one value, so there is nothing to model."
             raise DataError(message, "Use a weighting method.", variable=own.name)
-        self.method.vet(self.problem, own, self.study.context)
+        self.method.vet(self.problem, own, self.context)
 
     def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
         answer = self.run(outcome, by).answer
@@ -113,7 +113,7 @@ class ModelFit(Fit):
                 self.study.pose([*self.problem.terms, *((name,) for name in added)])
             )
         if added and not self.groups:
-            self.study.context.note(f"The model for estimates by {listing(added)} includes it as a variable.")
+            self.context.note(f"The model for estimates by {listing(added)} includes it as a variable.")
         problem = self._problems[added]
         for name in problem.quantities([*map(problem.spelling, by)]):
             way_out = f"Add --cut {name}=q5 or --categorical {name}."
@@ -125,7 +125,7 @@ class ModelFit(Fit):
         tables = problem.population.cells([(name,) for name in problem.categories()])
         require_support(problem, tables, unsampled=False, can_hold=False)
         if problem.settings.unsampled == "drop":
-            note_unsampled(problem, tables, self.study.context.note, of)
+            note_unsampled(problem, tables, self.context.note, of)
         return problem
 
     def _run(self, problem: Problem, outcome: Outcome, cells: Cells) -> Run:
@@ -136,7 +136,7 @@ class ModelFit(Fit):
             )
         if not answered.all():
             blanks = counted(int((~answered).sum()), "respondent")
-            self.study.context.note(f"{name} is blank for {blanks}; the model is fitted to the others.")
+            self.context.note(f"{name} is blank for {blanks}; the model is fitted to the others.")
             problem = self._supported(problem.take(answered), f" of {name}")
         question = Question(problem, outcome.take(problem.positions), cells)
         self.vet(outcome)
@@ -154,7 +154,7 @@ class ModelFit(Fit):
         return Run(question, answer)
 
     def _answer(self, question: Question) -> Answer:
-        problem, context = question.problem, self.study.context
+        problem, context = question.problem, self.context
         if isinstance(self.method, Estimator):
             return self.method.estimate(question, context.afresh())
         assert isinstance(self.method, OutcomeModel)

@@ -4,6 +4,7 @@ from evenhand.arrays import Flags, Floats, Integers
 from evenhand.context import Context
 from evenhand.contracts import (
     Adjustment,
+    Chooser,
     Classifier,
     Diagnosis,
     Diagnostic,
@@ -27,6 +28,7 @@ from evenhand.data.labels import Labels
 from evenhand.data.levels import level_of, match_key, show
 from evenhand.data.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMark, evident_mark, marks_that_read
 from evenhand.data.outcomes import Outcome
+from evenhand.data.passwords import secrets_of, without_password
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
 from evenhand.data.support import (
@@ -49,7 +51,7 @@ from evenhand.data.tables import (
     Source,
     Table,
     TextFormat,
-    without_password,
+    is_weight_column,
 )
 from evenhand.data.targets import Margin, Targets, Total, require_filled, targets_for
 from evenhand.data.variables import Category, Quantity, Rows, Term, parse_terms, split_names
@@ -65,6 +67,7 @@ from evenhand.inference.statistics import DomainRatios, effective_size
 from evenhand.options import Options, option, part
 from evenhand.propensity import Propensity, Stack, fit_propensity, stack_rows
 from evenhand.reference import Reference, reference_rows, survey_reference
+from evenhand.unadjusted import Unadjusted
 from evenhand.weighting import Weighting
 from evenhand.workbooks import write_table as write_workbook
 
@@ -80,6 +83,7 @@ __all__ = [
     "Category",
     "Cells",
     "Choice",
+    "Chooser",
     "Classifier",
     "Connector",
     "Context",
@@ -131,6 +135,7 @@ __all__ = [
     "TextFormat",
     "Total",
     "Totals",
+    "Unadjusted",
     "UsageError",
     "Weighter",
     "Weighting",
@@ -151,6 +156,7 @@ __all__ = [
     "hookimpl",
     "imputed_means",
     "independent_rows",
+    "is_weight_column",
     "join",
     "key_of",
     "level_of",
@@ -170,6 +176,7 @@ __all__ = [
     "reference_rows",
     "require_filled",
     "require_support",
+    "secrets_of",
     "show",
     "split_names",
     "stack_rows",

@@ -8,8 +8,8 @@ from typing import Any
 
 from evenhand.contracts import Adjustment, Method
 from evenhand.data.margins import Margins
+from evenhand.data.passwords import without_password
 from evenhand.data.sources import Population, Sample
-from evenhand.data.tables import without_password
 from evenhand.options import Options
 from evenhand.study import Study
 

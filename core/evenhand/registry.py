@@ -11,6 +11,7 @@ import pluggy
 from evenhand import hookspecs
 from evenhand.contracts import (
     Adjustment,
+    Chooser,
     Diagnostic,
     Estimator,
     Method,
@@ -30,6 +31,7 @@ HOOKS: dict[str, type[Method]] = {
     "evenhand_weighters": Weighter,
     "evenhand_outcome_models": OutcomeModel,
     "evenhand_estimators": Estimator,
+    "evenhand_choosers": Chooser,
     "evenhand_selectors": Selector,
     "evenhand_propensity_models": PropensityModel,
     "evenhand_diagnostics": Diagnostic,

@@ -4,7 +4,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 from evenhand.data.dataset import Dataset
 from evenhand.data.tables import Connector, Destination, Source, Table
@@ -42,7 +41,7 @@ class Storage(ABC):
 
 
 def require_no_input(path: Path | None, inputs: Sequence[Source]) -> None:
-    read = [source.path for source in inputs if source.path and source.path.exists()]
+    read = [source.file for source in inputs if source.file and source.file.exists()]
     if path and path.exists() and any(map(path.samefile, read)):
         raise UsageError(f"{path} is an input, and would be overwritten.", "Write to another file.")
 
@@ -52,12 +51,7 @@ def _is_same(destination: Source, read: Source) -> bool:
     name = re.escape(str(destination.table).rpartition(".")[2])
     if not re.search(rf"(?<!\w){name}(?!\w)", read.table or read.query or "", re.IGNORECASE):
         return False
-    files = [
-        source.path
-        or (source.url and source.url.startswith("sqlite") and Path(unquote(source.url.partition(":///")[2])))
-        for source in (destination, read)
-    ]
-    return not (isinstance(files[0], Path) and isinstance(files[1], Path) and files[0].resolve() != files[1].resolve())
+    return not (destination.file and read.file and destination.file.resolve() != read.file.resolve())
 
 
 def _describe(source: Source) -> str:

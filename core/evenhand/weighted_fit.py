@@ -1,17 +1,17 @@
 """The result of a weighting method, and the estimates that the engine builds on it."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from evenhand.arrays import Floats
+from evenhand.context import Context
 from evenhand.contracts import Evidence, Weighter
 from evenhand.data.dataset import name_key
 from evenhand.data.outcomes import Outcome, read_outcome
-from evenhand.data.tables import Destination
+from evenhand.data.tables import Destination, is_weight_column
 from evenhand.errors import DataError, UsageError, counted, explained, suggest
 from evenhand.fit import Fit, Replicates
 from evenhand.inference.differences import Estimates
@@ -28,9 +28,9 @@ from evenhand.weighting import Weighting
 
 
 class WeightedFit(Fit):
-    def __init__(self, method: Weighter, study: Study, name: str) -> None:
-        super().__init__(method, study, name)
-        self.weighting = Weighting(method, study.problem, study.context)
+    def __init__(self, method: Weighter, study: Study, name: str, context: Context | None = None) -> None:
+        super().__init__(method, study, name, context)
+        self.weighting = Weighting(method, study.problem, self.context)
         if self.problem.settings.scale == "population":
             self._require_scale("Weights on the population's scale")
 
@@ -55,15 +55,21 @@ class WeightedFit(Fit):
         return filled
 
     def weighted_sample(self, weight_name: str = "adjusted_weight", *, replace: bool = False) -> pl.DataFrame:
-        sample, columns = self.study.aligner.sample, self._weight_columns(weight_name)
+        return self._with_weights(weight_name, replace)[0]
+
+    def _with_weights(self, weight_name: str, replace: bool) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+        """The weighted sample, and the table of its replicates if it has any."""
+        sample, columns, scales = self.study.aligner.sample, {weight_name: self.weights}, None
+        if self.problem.settings.wants_replicates:
+            scales = (replicates := self.replicates).table(weight_name)
+            columns |= zip(scales["column"], replicates.weights.T, strict=True)
         taken = set(map(name_key, sample.frame.columns))
         for name in (name for name in columns if name_key(name) in taken and not (replace and name in sample.frame)):
             free = next(other for n in range(2, len(taken) + 3) if name_key(other := f"{weight_name}_{n}") not in taken)
             way_out = f"Choose another name, such as --weight-name {free}, or add --replace."
             raise DataError(f"There is already a column {name!r} in {sample.name}.", way_out, variable=name)
-        stale = re.compile(rf"{re.escape(weight_name)}(_r[0-9]+)?")
-        kept = [column for column in sample.frame if not (replace and stale.fullmatch(column.name))]
-        return pl.DataFrame([*kept, *(pl.Series(name, column) for name, column in columns.items())])
+        kept = [column for column in sample.frame if not (replace and is_weight_column(column.name, weight_name))]
+        return pl.DataFrame([*kept, *(pl.Series(name, column) for name, column in columns.items())]), scales
 
     def save_weights(
         self,
@@ -74,22 +80,15 @@ class WeightedFit(Fit):
         dialect: str | None = None,
         replace: bool = False,
     ) -> None:
-        sample, added = self.study.aligner.sample, tuple(self._weight_columns(weight_name))
-        rows = dataclasses.replace(sample, frame=self.weighted_sample(weight_name, replace=replace), by_code=())
+        sample, (frame, scales) = self.study.aligner.sample, self._with_weights(weight_name, replace)
         key = sample.find(self.study.sample.id) if self.study.sample.id else None
-        target = Destination(destination, table, dialect=dialect, key=key, columns=added, replace=replace)
-        registry, inputs = self.study.context.registry, self.study.sources
-        scales = self.replicates.table(weight_name) if self.problem.settings.wants_replicates else None
-        registry.write(rows, dataclasses.replace(target, scales=scales), inputs)
+        added = (weight_name, *(() if scales is None else scales["column"]))
+        target = Destination(
+            destination, table, dialect=dialect, key=key, columns=added, replace=replace, scales=scales
+        )
+        self.context.registry.write(dataclasses.replace(sample, frame=frame, by_code=()), target, self.study.sources)
         if scales is not None and table is None and target.path:
             self.save(scales, target.path.with_suffix(".scales.csv"))
-
-    def _weight_columns(self, weight_name: str) -> dict[str, Floats]:
-        if not self.problem.settings.wants_replicates:
-            return {weight_name: self.weights}
-        replicates = self.replicates
-        names = replicates.table(weight_name)["column"]
-        return {weight_name: self.weights, **dict(zip(names, replicates.weights.T, strict=True))}
 
     def regress(self, formula: str, family: Family = "gaussian", *, confidence: float | None = None) -> pl.DataFrame:
         if family not in ("gaussian", "binomial"):
@@ -100,7 +99,7 @@ class WeightedFit(Fit):
         complete = np.zeros(len(kept), dtype=bool)
         complete[kept] = model.complete
         if (blank := int((~model.complete).sum())) and settings.blanks != "adjust":
-            self.study.context.note(f"The regression leaves out {counted(blank, 'respondent')} with a blank.")
+            self.context.note(f"The regression leaves out {counted(blank, 'respondent')} with a blank.")
         elif blank:
             weighting, complete = weighting.among(complete), complete[complete]
         problem = weighting.problem
@@ -177,4 +176,4 @@ class WeightedFit(Fit):
                 "Choose --blanks adjust for the whole population, or --blanks answered for those who answered.",
                 variable=name,
             )
-        self.study.context.note(f"{found}; its estimates are among those who answered.")
+        self.context.note(f"{found}; its estimates are among those who answered.")

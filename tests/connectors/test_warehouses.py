@@ -270,8 +270,27 @@ def test_money_is_refused_only_where_it_is_read(postgres):
             "postgresql://host:5432/db?password=x&application_name=me@work",
             "postgresql://host:5432/db?application_name=me@work",
         ),
+        ("postgresql://host/db?password=a;b c&user=me", "postgresql://host/db?user=me"),
         ("host=h password='a b' user=u", "host=h user=u"),
     ],
 )
 def test_passwords_are_removed_and_nothing_else(given, shown):
     assert without_password(given) == shown
+
+
+def test_a_report_does_not_overwrite_the_database_that_a_url_names(run, volunteers):
+    store(volunteers, "sqlite:///poll.db", "poll")
+    refused = run("weight", "sqlite:///poll.db", "--sample-table", "poll", "-m", "none", "--report", "poll.db")
+    assert "is an input" in refused.stderr
+    assert len(eh.adjust(eh.Sample("poll.db", table="poll"), method="none").weights) == volunteers.height
+
+
+def test_compare_asks_the_database_nothing_twice(volunteers, population):
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        store(population, connection, "people")
+        asked = []
+        connection.set_trace_callback(asked.append)
+        sides = (volunteers, eh.Population(connection, table="people"), "sex,age,health")
+        found = eh.compare(*sides, "systolic", methods="rake,calibrate,multilevel").table
+        assert len(asked) == len(set(asked)) > 0
+        assert found["estimate"][1] == eh.adjust(*sides, "calibrate").estimate("systolic")["estimate"][0]

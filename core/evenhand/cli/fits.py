@@ -19,6 +19,7 @@ R = TypeVar("R")
 
 @click.command(cls=Saveable)
 @parameters.adjustment
+@parameters.diagnostics
 @parameters.setting("scale")
 @click.option("--weight-name", default="adjusted_weight", show_default=True, metavar="NAME", help="The new column.")
 @parameters.results
@@ -31,15 +32,16 @@ def weight(weight_name: str, **given: Any) -> None:
     replace, output, form = given["replace"], parameters.take_destination(given), given.pop("format") or "csv"
     if output is None and (given["replicates"] or given["variance"] in ("bootstrap", "jackknife")):
         raise UsageError("Replicate weights come with a second file, of their scales.", "Add -o FILE.")
-    fit, table = _fit(given, lambda fit: fit.weighted_sample(weight_name, replace=replace))
-    if output is None:
-        print_result(dataclasses.replace(fit.study.aligner.sample, frame=table, by_code=()).decoded(), form)
+    if output:
+        _fit(given, lambda fit: fit.save_weights(output.location, weight_name, table=output.table, replace=replace))
         return
-    fit.save_weights(output.location, weight_name, table=output.table, replace=replace)
+    fit, table = _fit(given, lambda fit: fit.weighted_sample(weight_name, replace=replace))
+    print_result(dataclasses.replace(fit.study.aligner.sample, frame=table, by_code=()).decoded(), form)
 
 
 @click.command(cls=Saveable)
 @parameters.adjustment
+@parameters.diagnostics
 @parameters.outcomes()
 @parameters.groups
 @click.option("--stat", default="mean", show_default=True, help="mean, total, quantile:0.5 or ratio:DENOMINATOR.")
@@ -53,6 +55,7 @@ def estimate(outcome: list[str], by: list[str] | None, stat: str, **given: Any) 
 
 @click.command(cls=Saveable)
 @parameters.adjustment
+@parameters.diagnostics
 @click.option("--formula", required=True, help="Such as 'income ~ age + sex'.")
 @click.option("--family", type=click.Choice(["gaussian", "binomial"]), default="gaussian", show_default=True)
 @parameters.inference
@@ -65,6 +68,7 @@ def regress(formula: str, family: Any, **given: Any) -> None:
 
 @click.command(cls=Saveable)
 @parameters.adjustment
+@parameters.diagnostics
 @parameters.outcomes()
 @click.option("--by", metavar="VARS", multiple=True, callback=parameters.names, help="Groupings, side by side.")
 @parameters.inference
@@ -92,12 +96,8 @@ def _fit_and_show(given: dict[str, Any], result: Callable[[Fit], pl.DataFrame]) 
 
 
 def _fit(given: dict[str, Any], result: Callable[[Fit], R]) -> tuple[Fit, R]:
-    tables, sample, population = (
-        given.pop("diagnostics"),
-        parameters.take_sample(given),
-        parameters.take_population(given),
-    )
-    report = given.pop("report")
+    sample, population = parameters.take_sample(given), parameters.take_population(given)
+    tables, report = given.pop("diagnostics"), given.pop("report")
     with progress_bar() as progress:
         fit = default_engine().adjust(sample, population, progress=progress, **parameters.stated(given))
         found = result(fit)

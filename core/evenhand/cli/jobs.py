@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from evenhand.data.tables import without_password
+from evenhand.data.passwords import without_password
 from evenhand.drafts import draft_of
 from evenhand.errors import DataError, UsageError, suggest
 

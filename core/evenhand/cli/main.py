@@ -13,7 +13,7 @@ from evenhand.cli.fits import crosstab, estimate, regress, weight
 from evenhand.cli.jobs import Saveable, read_job
 from evenhand.cli.studies import compare, simulate
 from evenhand.cli.terminal import print_check, print_result, print_table, progress_bar, remark
-from evenhand.data.tables import without_password
+from evenhand.data.passwords import without_password
 from evenhand.errors import EvenhandError, UsageError, suggest
 from evenhand.functions import default_engine
 
@@ -68,7 +68,7 @@ def count(format: str | None, **given: Any) -> None:
 @parameters.outcomes(required=False)
 @parameters.setting("small_base", "N")
 @click.option("--format", type=click.Choice(["table", "csv", "json"]), help="csv gives only the findings.")
-def check(outcome: list[str] | None, format: str | None, diagnostics: bool, **given: Any) -> None:
+def check(outcome: list[str] | None, format: str | None, **given: Any) -> None:
     """List everything that is wrong with SAMPLE and its population, and show the selection bias.
 
     Exits 1 if a fit with these options would fail.

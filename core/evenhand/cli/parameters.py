@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import click
 
 from evenhand.data.margins import Margins
+from evenhand.data.passwords import without_password
 from evenhand.data.sources import Population, Sample
-from evenhand.data.tables import Destination, without_password
+from evenhand.data.tables import Destination
 from evenhand.data.variables import split_names
 from evenhand.errors import UsageError
 from evenhand.options import Options
@@ -122,7 +123,10 @@ adjustment: Decorator[Any] = together(
     sides,
     click.option("-m", "--method", default="rake", show_default=True, metavar="NAME", help="See evenhand methods."),
     click.option("--set", "options", metavar="OPTION=VALUE", multiple=True, callback=pairs, help="A method's option."),
-    click.option("--diagnostics", is_flag=True, help="Also show the tables of the diagnostics."),
+)
+
+diagnostics: Decorator[Any] = click.option(
+    "--diagnostics", is_flag=True, help="Also show the tables of the diagnostics."
 )
 
 candidates: Decorator[Any] = together(

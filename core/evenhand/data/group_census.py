@@ -1,4 +1,4 @@
-"""One group of a population in a table. All groups share each count, so the table is scanned once."""
+"""One group of a population in a table. All groups ask the table the same questions, so it can remember the answers."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,21 +10,20 @@ from evenhand.data.coding import Coding
 from evenhand.data.dataset import Dataset
 from evenhand.data.factors import Factor
 from evenhand.data.table_census import TableCensus
+from evenhand.data.tables import Table
 from evenhand.data.variables import Term
 
 
 class GroupCensus(TableCensus):
-    def __init__(self, whole: TableCensus, coding: Coding, code: int, shared: dict[object, list[Tally]]) -> None:
-        vars(self).update(vars(whole))
-        self._coding, self._code, self._shared = coding, code, shared
+    def __init__(self, whole: TableCensus, table: Table, coding: Coding, code: int) -> None:
+        super().__init__(table, whole.description, whole.settings, whole.labelled)
+        self._coding, self._code = coding, code
 
     def tally(self, groupings: Sequence[Sequence[Split]], products: Sequence[Term] = ()) -> list[Tally]:
         split = self._coding.split
         widened = tuple((split, *(other for other in splits if other != split)) for splits in groupings)
-        if (key := (widened, tuple(products))) not in self._shared:
-            self._shared[key] = super().tally(widened, products)
-        tallies = []
-        for asked, splits, (keys, counts, sums, _) in zip(groupings, widened, self._shared[key], strict=True):
+        tallies, of_all = [], super().tally(widened, products)
+        for asked, splits, (keys, counts, sums, _) in zip(groupings, widened, of_all, strict=True):
             own = self._coding.of_groups(keys[0]) == self._code
             factors = [_among(keys[splits.index(other)], own) for other in asked]
             tallies.append(Tally(factors, counts[own], [values[own] for values in sums]))

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -30,7 +31,7 @@ class TableCensus:
     """`labelled` is the table as it was read, where `table` is that with its labels decoded."""
 
     def __init__(self, table: Table, description: Population, settings: Settings, labelled: Dataset | None) -> None:
-        self._where, self._labelled = settings.population_where, labelled
+        self.settings, self.labelled = settings, labelled
         self._recodes = {
             matching_name(name, table.schema): in_labels(rules, self.codebook(name))
             for name, rules in settings.recode.items()
@@ -42,7 +43,6 @@ class TableCensus:
         self._schema = table.schema
         self._weight = description.weight or description.count
         self._count_like = [column for column in self._schema if name_key(column) in _COUNT_NAMES]
-        self._head: Dataset | None = None
 
     def require(self, name: str) -> None:
         column = self._column(name)
@@ -54,7 +54,7 @@ class TableCensus:
             )
 
     def codebook(self, name: str) -> Codebook:
-        return self._labelled.codebook(name) if self._labelled else Codebook()
+        return self.labelled.codebook(name) if self.labelled else Codebook()
 
     def band_edges(self, name: str) -> tuple[float, ...]:
         raise UsageError(f"{self.name} holds no margins to cut {name} by.", "Cut it at given edges or at quantiles.")
@@ -75,7 +75,9 @@ class TableCensus:
         return self.table.distinct(self._column(name), max(_HEAD_ROWS, 2 * most)) > most
 
     def limits(self, name: str) -> tuple[float, float]:
-        if not re.search(rf"(?<!\w){re.escape(self._column(name))}(?!\w)", self._where or "", re.IGNORECASE):
+        if not re.search(
+            rf"(?<!\w){re.escape(self._column(name))}(?!\w)", self.settings.population_where or "", re.IGNORECASE
+        ):
             return -np.inf, np.inf
         low, high = self.quantiles(name, [0, 1])
         return (-np.inf, np.inf) if low is None or high is None else (low, high)
@@ -126,23 +128,21 @@ class TableCensus:
         if (count := self.table.aggregate([[]], [Measure()])[0].item()) > most:
             message = f"{self.name} has {count:,.0f} rows, and the limit for holding them is {most:,}."
             raise DataError(message, "Take some of them with --population-where.")
-        return self._labelled or Dataset(self.table.read(), self.name, self.table.text_format)
+        return self.labelled or Dataset(self.table.read(), self.name, self.table.text_format)
 
-    def first_rows(self, names: Sequence[str]) -> Dataset:
-        collect(self._column, names)
-        return Dataset(self.table.read(self._columns(names), _HEAD_ROWS), self.name, self.table.text_format)
+    def first_rows(self, names: Sequence[str] | None = None) -> Dataset:
+        """They show how the table writes its values."""
+        columns = None if names is None else self._columns(collect(self._column, names))
+        return Dataset(self.table.read(columns, _HEAD_ROWS), self.name, self.table.text_format)
 
-    @property
-    def head(self) -> Dataset:
-        """The first rows, which show how the table writes its values."""
-        if self._head is None:
-            self._head = Dataset(self.table.read(limit=_HEAD_ROWS), self.name, self.table.text_format)
-        return self._head
+    @cached_property
+    def _head(self) -> Dataset:
+        return self.first_rows()
 
     def _looks_like_cells(self, count: str) -> bool:
-        keys = pl.DataFrame([column for column in self.head.frame if column.name != count])
+        keys = pl.DataFrame([column for column in self._head.frame if column.name != count])
         cross = math.prod(column.n_unique() for column in keys)
-        return self.head.holds_numbers(count) and keys.n_unique() == keys.height > cross / 5
+        return self._head.holds_numbers(count) and keys.n_unique() == keys.height > cross / 5
 
     def _column(self, name: str) -> str:
         return find_column(name, self._schema, self.name)
@@ -157,7 +157,7 @@ class TableCensus:
         return self._recodes.get(self._column(name), {})
 
     def _first_values(self, name: str) -> Dataset:
-        return self.head.recoded(name, self._rules(name))
+        return self._head.recoded(name, self._rules(name))
 
     def _number(self, name: str) -> Number:
         column = self._column(name)

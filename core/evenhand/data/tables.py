@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
+from urllib.parse import unquote
 
 import polars as pl
 
 from evenhand.data.labels import Labels
 from evenhand.data.numbers import DecimalMark
+from evenhand.errors import UsageError
 
 if TYPE_CHECKING:
     from evenhand.data.dataset import Dataset
@@ -43,6 +45,22 @@ class Source:
             return None
         return Path(self.location).expanduser()
 
+    @property
+    def scheme(self) -> str:
+        """A URL's, without the driver that SQLAlchemy's spelling adds."""
+        return re.split(r"[+:]", self.url or "")[0].lower()
+
+    @property
+    def file(self) -> Path | None:
+        """The path, or the file that a URL names."""
+        if self.url and self.scheme == "sqlite":
+            return Path(unquote(self.url.partition("://")[2].removeprefix("/"))).expanduser()
+        return self.path
+
+    def require_whole(self, what: str) -> None:
+        if self.table or self.query:
+            raise UsageError(f"Only a database has tables and queries, and {what}.")
+
 
 @dataclass(frozen=True)
 class Destination(Source):
@@ -59,6 +77,11 @@ class Destination(Source):
     @classmethod
     def of(cls, given: object) -> "Destination":
         return given if isinstance(given, Destination) else cls(given)
+
+
+def is_weight_column(column: str, weight_name: str) -> bool:
+    """Whether it holds the weights of that name, or one of their replicates."""
+    return bool(re.fullmatch(rf"{re.escape(weight_name)}(_r[0-9]+)?", column))
 
 
 @dataclass(frozen=True)
@@ -145,11 +168,3 @@ class Connector(Protocol):
 
     def write(self, rows: "Dataset", destination: Destination) -> bool:
         """Write the rows whole or not at all. False where the destination is not this connector's."""
-
-
-def without_password(location: str) -> str:
-    """For messages, reports and jobs. A password may hold any character, and a user's name an @."""
-    address, *query = re.split(r"(?=\?[\w.]+=)", location, maxsplit=1)
-    joined = re.sub(r"(://[^:/]*):.*@", r"\1@", address) + "".join(query)
-    cleared = re.sub(r"(?i)(?<![^?&; ])\w*(password|pwd|secret|token)=('[^']*'|[^&; ]*)[&; ]?", "", joined)
-    return cleared if cleared == joined else cleared.rstrip("?&; ")

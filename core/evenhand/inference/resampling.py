@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -63,10 +62,8 @@ class Resampling(ABC):
             )
             total = total if self.survey.fixed_size else population.size or total
         varied = problem.reweighted(base, total=total, known_population=population)
-        # Whatever a replicate has to say, the full fit has said.
-        quiet = replace(self.context, on_progress=None, notes=[])
         try:
-            return work(varied, kept, quiet)
+            return work(varied, kept, self.context.quiet())
         except (DataError, FitError) as error:
             raise FitError(
                 f"Replicate {replicate + 1} of {len(self)} cannot be fitted, and leaving it out would understate the "

@@ -15,6 +15,7 @@ from evenhand.diagnosing import warnings_of
 from evenhand.drafts import draft_of
 from evenhand.fit import Fit
 from evenhand.report.charts import Chart, Mark, estimate_marks, group_charts, method_charts, number_format, title_of
+from evenhand.report.rerun import python_call
 from evenhand.storage import require_no_input
 from evenhand.unadjusted import Unadjusted
 from evenhand.weighted_fit import WeightedFit
@@ -31,14 +32,15 @@ def write_page(html: str, path: str | os.PathLike[str], inputs: Sequence[Source]
 
 
 def fit_page(fit: Fit, command: str | None) -> str:
-    facts, raw = _facts(fit, command), WeightedFit(Unadjusted(select=None), fit.study, "unadjusted")
-    notes = fit.study.context.notes[:]
+    facts, raw = (
+        _facts(fit, command),
+        WeightedFit(Unadjusted(select=None), fit.study, "unadjusted", fit.context.quiet()),
+    )
     unadjusted = [
         raw.estimate([outcome], None, statistic, blanks=found.blanks)
         for (outcome, by, statistic), found in fit.asked.items()
         if not by
     ]
-    fit.study.context.notes[:] = notes
     overall = [found for (_, by, _), found in fit.asked.items() if not by]
     sides = pl.concat([*unadjusted, *(found.table for found in overall)]) if overall else None
     return _render("fit.html", facts | {"methods": [] if sides is None else method_charts(sides, facts["shares"])})
@@ -50,15 +52,14 @@ def comparison_page(comparison: "Comparison", command: str | None) -> str:
     lead = next((fit for fit in fits.values() if fit.method.need != "nothing"), next(iter(fits.values())))
     outcomes, by = list(dict.fromkeys(outcome for outcome, _, _ in lead.asked)), list(next(iter(lead.asked))[1])
     table, methods = comparison.table, comparison.table["method"].unique(maintain_order=True).to_list()
-    facts = _facts(lead, command or _python_call(lead, "compare", outcomes=outcomes, by=by, methods=methods))
+    facts = _facts(lead, command or python_call(lead, "compare", outcomes=outcomes, by=by, methods=methods))
     facts["doubts"] = [*comparison.warnings, *comparison.notes]
-    asked = [(outcome, statistic) for outcome, by, statistic in lead.asked if not by]
-    overall = [
-        fit.estimate([outcome], None, statistic).with_columns(method=pl.lit(label))
-        for outcome, statistic in asked
+    overall = (
+        fit.estimate([outcome]).with_columns(method=pl.lit(label))
+        for outcome in outcomes
         for label, fit in fits.items()
-    ]
-    sides = table if "benchmark" in table.columns else pl.concat(overall)
+    )
+    sides = pl.concat(overall) if by else table
     figures = [
         name
         for name in table.columns[table.columns.index("small_base") + 1 :]
@@ -98,7 +99,7 @@ def _facts(fit: Fit, command: str | None) -> dict[str, Any]:
             labels = [level or "All" for level in found.table["level"]]
             show = number_format(found.table["estimate"].to_list(), is_share=found.is_share and statistic == "mean")
             answers.append(Chart(title_of(outcome, None, statistic), estimate_marks(found.table, labels), show))
-    checks = {check.name: check for check in fit.study.context.registry.methods(Diagnostic)}
+    checks = {check.name: check for check in fit.context.registry.methods(Diagnostic)}
     return {
         "fit": fit,
         "told": fit.provenance,
@@ -117,35 +118,12 @@ def _facts(fit: Fit, command: str | None) -> dict[str, Any]:
         "explanations": {
             name: " ".join((inspect.getdoc(checks[name]) or "").replace("`", "").split()) for name in diagnoses
         },
-        "rerun": command or _python_call(fit),
+        "rerun": command or python_call(fit),
     }
 
 
 def _first_paragraph(method: type) -> str:
     return (inspect.getdoc(method) or "").partition("\n\n")[0]
-
-
-def _python_call(fit: Fit, function: str = "adjust", **changes: object) -> str:
-    told = fit.provenance
-    sample, population = told["sample"], told["population"]
-    kind = "Margins" if population and population["kind"] == "margins" else "Population"
-    keywords = {
-        "on": told["on"],
-        **(changes or {"method": told["method"], "options": told["options"]}),
-        **told["settings"],
-    }
-    lines = [f"result = eh.{function}(", f"    {_construction('Sample', sample)},"]
-    lines += [f"    {_construction(kind, population)},"] if population else []
-    lines += [*(f"    {name}={value!r}," for name, value in keywords.items()), ")"]
-    for (outcome, by, statistic), found in () if changes else fit.asked.items():
-        blanks = f", blanks={found.blanks!r}" if found.blanks else ""
-        lines.append(f"result.estimate({outcome!r}, {list(by)!r}, {statistic!r}{blanks})")
-    return "\n".join(lines + [f"result.regress{arguments!r}" for arguments in fit.regressions])
-
-
-def _construction(kind: str, facts: dict[str, Any]) -> str:
-    keywords = (f"{name}={value!r}" for name, value in facts.items() if name not in ("source", "rows", "kind", "size"))
-    return f"eh.{kind}({', '.join([repr(facts['source']), *keywords])})"
 
 
 def _render(template: str, values: dict[str, Any]) -> str:

@@ -57,5 +57,5 @@ def figures_of(fit: Fit, yardstick: Problem) -> dict[str, float]:
     """Of any weights. All methods are measured on the one problem, whatever each made of its variables."""
     if not isinstance(fit.method, Weighter):
         return {}
-    found = diagnose(Evidence(yardstick, fit.weights[yardstick.positions]), fit.study.context, only_figures=True)
+    found = diagnose(Evidence(yardstick, fit.weights[yardstick.positions]), fit.context, only_figures=True)
     return {name: value for diagnosis in found.values() for name, value in diagnosis.figures.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.contracts import Adjustment
+from evenhand.contracts import Adjustment, Chooser
 from evenhand.data.census import Kind
 from evenhand.data.dataset import matching_name
 from evenhand.data.outcomes import read_outcome
@@ -42,7 +42,7 @@ def fitting_methods(study: Study) -> list[str]:
     """Without those that only choose among the others."""
     met = needs_met(study.aligner.census, study.terms)
     methods = study.context.registry.methods(Adjustment)
-    return [method.name for method in methods if method.needs in met and method.choose is Adjustment.choose]
+    return [method.name for method in methods if method.needs in met and not issubclass(method, Chooser)]
 
 
 def compare(

@@ -46,6 +46,7 @@ def run_trial(
     sides = (Sample(world.units[drawn], link=KEY), world.units, world.terms)
     shared = {**world.shared, "seed": int(random.integers(2**31))}
     yardstick: Problem | None = None
+    engine = engine.remembering()
     rows = []
     for label, candidate in chosen.items():
         fit, figures = None, {}

@@ -114,7 +114,7 @@ def takes_a_frame_and_any_scale_of_base_weights(subject: _Subject) -> None:
 
 
 def ranks_the_driver_first(subject: _Subject) -> None:
-    ranked = subject.method.rank(subject.usual.problem, subject.usual.study.context.afresh())
+    ranked = subject.method.rank(subject.usual.problem, subject.usual.context.afresh())
     require(ranked and all(set(choice.term) <= set(_ON) for choice in ranked), "It must rank the problem's variables.")
     require(
         "group" in ranked[0].term and ranked[0].matters, "It did not rank first the variable that drives selection."
@@ -125,7 +125,7 @@ def ranks_the_driver_first(subject: _Subject) -> None:
 
 
 def favours_the_under_represented(subject: _Subject) -> None:
-    problem, context = subject.usual.problem, subject.usual.study.context
+    problem, context = subject.usual.problem, subject.usual.context
     inverse = fit_propensity(subject.method, problem, problem.names, context).inverse_of_sample()
     means = np.bincount(problem.sample["group"], inverse) / np.bincount(problem.sample["group"])
     require(np.allclose(means, [25, 10, 5], rtol=0.35), f"1 / p should be near 25, 10 and 5, not {means}.")
@@ -135,7 +135,7 @@ def examines_any_fit(subject: _Subject) -> None:
     alone = subject.engine.adjust(_world()[0], method=Unadjusted.name)
     for problem in (subject.usual.problem, alone.problem):
         for weights in (problem.base_weights, None):
-            found = subject.method.examine(Evidence(problem, weights), alone.study.context)
+            found = subject.method.examine(Evidence(problem, weights), alone.context)
             is_sound = found is None or (isinstance(found, Diagnosis) and isinstance(found.table, pl.DataFrame))
             require(is_sound, "It must give None, or a Diagnosis with a polars table.")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.contracts import Adjustment
 from evenhand.data.alignment import Aligner
-from evenhand.data.census import Census, Kind, Tally
+from evenhand.data.census import Census, Kind
 from evenhand.data.coding import Coding
 from evenhand.data.dataset import matching_name
 from evenhand.data.group_census import GroupCensus
@@ -17,6 +17,7 @@ from evenhand.data.levels import Level, level_of, levels_of, match_key, show
 from evenhand.data.margins import Entry
 from evenhand.data.margins_census import MarginsCensus
 from evenhand.data.population import Need
+from evenhand.data.remembering import RememberingTable
 from evenhand.data.support import note_unsampled, require_support, unsampled_cells
 from evenhand.data.table_census import TableCensus
 from evenhand.data.variables import Category
@@ -91,8 +92,8 @@ def _of_table(name: str, table: Census | None) -> _Targets:
             "--within needs margins, cells or a frame.",
             f"With a reference survey, cross the variables with the group, as in --on {name}:age.",
         )
-    shared: dict[object, list[Tally]] = {}
-    return _Targets(table, True, lambda coding, code: GroupCensus(table, coding, code, shared))
+    shared = RememberingTable(table.table)
+    return _Targets(table, True, lambda coding, code: GroupCensus(table, shared, coding, code))
 
 
 def _of_margins(name: str, entries: Sequence[Entry], source: str, size: float | None) -> _Targets:

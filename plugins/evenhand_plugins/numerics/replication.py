@@ -6,6 +6,7 @@ from evenhand.plugin import Flags, Floats, Integers
 from evenhand_plugins.numerics.calibration import Calibration, Point
 from evenhand_plugins.numerics.distances import Distance, Linear, Raking
 from evenhand_plugins.numerics.kernels import in_threads, kernel
+from evenhand_plugins.numerics.patterns import find_patterns
 
 _TOLERANCE = 1e-9
 _MAX_PASSES = 30
@@ -21,10 +22,8 @@ def solve_replicates(calibration: Calibration, distance: Distance, solution: Poi
     starts = np.cumsum([0, *(block.cells for block in design.blocks)])
     keys = np.column_stack([block.keys + start for block, start in zip(design.blocks, starts, strict=False)])
     # Rows with the same keys get the same ratio, so only their sum matters.
-    order = np.lexsort(keys.T)
-    is_new = np.append(True, np.diff(keys[order], axis=0).any(axis=1))
-    keys, pattern_of_row = keys[order[is_new]], np.empty(len(order), dtype=np.uint32)
-    pattern_of_row[order] = np.cumsum(is_new) - 1
+    examples, pattern_of_row = find_patterns(keys.T, len(keys))
+    keys, pattern_of_row = keys[examples], pattern_of_row.astype(np.uint32)
 
     def solve(group: Floats) -> Flags:
         base, ratios = np.zeros((2, len(keys), _LANES))

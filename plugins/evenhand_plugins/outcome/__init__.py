@@ -1,6 +1,6 @@
 """Outcome models and the estimators built on them."""
 
-from evenhand.plugin import Estimator, OutcomeModel, hookimpl
+from evenhand.plugin import Chooser, Estimator, OutcomeModel, hookimpl
 from evenhand_plugins.outcome.auto import Auto
 from evenhand_plugins.outcome.bart import Bart, SoftBart
 from evenhand_plugins.outcome.bart_p import BartP, SoftBartP
@@ -17,4 +17,9 @@ def evenhand_outcome_models() -> list[type[OutcomeModel]]:
 
 @hookimpl
 def evenhand_estimators() -> list[type[Estimator]]:
-    return [MrpMargins, DoublyRobust, Auto]
+    return [MrpMargins, DoublyRobust]
+
+
+@hookimpl
+def evenhand_choosers() -> list[type[Chooser]]:
+    return [Auto]

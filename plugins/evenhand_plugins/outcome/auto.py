@@ -1,7 +1,7 @@
-from evenhand.plugin import Adjustment, Answer, Context, Estimator, Kind, Need, Problem, Question
+from evenhand.plugin import Adjustment, Chooser, Context, Kind, Need, Problem
 
 
-class Auto(Estimator):
+class Auto(Chooser):
     """The most accurate estimator for what is known of the population. The fit says which that was.
 
     With rows or cells it is bart, made doubly robust if the sample has a design. With margins it is rake, or
@@ -22,6 +22,3 @@ class Auto(Estimator):
             name, why = "bart", "the population's joint distribution is known"
         context.note(f"auto used {name}, since {why}.")
         return context.find(Adjustment, name, **options)
-
-    def estimate(self, question: Question, context: Context) -> Answer:
-        raise NotImplementedError("choose always names another method")

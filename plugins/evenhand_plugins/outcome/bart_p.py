@@ -23,6 +23,7 @@ from evenhand.plugin import (
 )
 from evenhand_plugins.outcome.bart import Bart, SoftBart
 from evenhand_plugins.outcome.design import require_no_design
+from evenhand_plugins.propensity.odds import log_odds
 
 PROPENSITY = "(propensity)"
 
@@ -82,8 +83,7 @@ def _given_score(problem: Problem, name: str) -> Callable[[Rows], Floats]:
             chances = np.array([np.nan])
         if not ((chances >= 0) & (chances <= 1)).all():
             raise DataError(f"{name} must hold a chance from 0 to 1 in every row.", variable=name)
-        chances = chances.clip(1e-9, 1 - 1e-9)
-        return np.asarray(np.log(chances / (1 - chances)))
+        return log_odds(chances)
 
     return score
 

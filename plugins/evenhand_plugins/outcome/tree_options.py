@@ -1,16 +1,13 @@
-from evenhand.plugin import Options, option
+from evenhand.plugin import option
+from evenhand_plugins.outcome.chain_options import ChainOptions
 
 
-class TreeOptions(Options):
+class TreeOptions(ChainOptions):
     """What every method that samples trees lets users set."""
 
     trees: int = option(50, "The number of trees.", ge=1, le=1000)
     sparse: bool = option(True, "Learn which variables matter, by a Dirichlet prior on the splits.")
-    chains: int = option(4, "The number of chains.", ge=1, le=64)
     warmup: int = option(500, "Sweeps that each chain makes before its draws.", ge=0)
-    draws: int | None = option(
-        None, "Draws from each chain. Unset, the chains run until they converge.", ge=1, le=100_000
-    )
     cuts: int = option(100, "Places at which a quantity can be split.", ge=1, le=1000)
     shrinkage: float = option(2.0, "Prior standard deviations of the trees' sum in half the outcome's range.", gt=0)
     split_base: float = option(0.95, "The prior chance that a root splits.", gt=0, lt=1)
@@ -20,6 +17,3 @@ class TreeOptions(Options):
         0.9, "The prior chance that the noise is less than the outcome's spread.", gt=0, lt=1
     )
     bandwidth: float = option(0.1, "The prior mean of a soft tree's bandwidth, as a share of the scale.", gt=0)
-    threads: int | None = option(
-        None, "The most threads to use; unset, one for each core. Results do not depend on it.", ge=1
-    )

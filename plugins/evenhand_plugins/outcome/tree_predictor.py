@@ -12,6 +12,7 @@ import numpy as np
 
 from evenhand.plugin import Category, Context, Integers, Outcome, Predictor, Rows, Totals, looks_normal
 from evenhand_plugins.numerics.kernels import in_threads, is_compiled
+from evenhand_plugins.numerics.patterns import find_patterns
 from evenhand_plugins.numerics.trees import ensemble
 from evenhand_plugins.numerics.trees.binning import Levels, Scale
 from evenhand_plugins.numerics.trees.chain import Chain, sample
@@ -162,9 +163,6 @@ class TreePredictor(Predictor):
 def _distinct_rows(rows: Rows, bins: Array, edges: Integers) -> tuple[Rows, Integers]:
     """One row for each pattern of bins in each group, since each needs a prediction from every draw."""
     group_of_row = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
-    order = np.lexsort([*bins, group_of_row])
-    is_new = np.append(True, np.diff(bins[:, order]).any(axis=0))
-    is_new[edges[:-1]] = True
-    starts = np.flatnonzero(is_new)
-    distinct = rows.take(order[starts]).weighted(np.add.reduceat(rows.weights[order], starts))
-    return distinct, np.searchsorted(starts, edges)
+    examples, pattern_of_row = find_patterns([group_of_row, *bins], len(rows))
+    distinct = rows.take(examples).weighted(np.bincount(pattern_of_row, rows.weights).astype(np.float64))
+    return distinct, np.searchsorted(group_of_row[examples], np.arange(len(edges)))

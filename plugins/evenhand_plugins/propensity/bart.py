@@ -1,7 +1,8 @@
 import numpy as np
 
-from evenhand.plugin import Classifier, Context, Flags, Floats, Outcome, PropensityModel, Rows, option
+from evenhand.plugin import Classifier, Context, Flags, Outcome, PropensityModel, Rows, option
 from evenhand_plugins.outcome.tree_options import TreeOptions
+from evenhand_plugins.propensity.odds import log_odds
 
 _NEAREST_TO_CERTAIN = 1e-6  # Single precision knows nothing closer.
 
@@ -24,9 +25,4 @@ class ProbitBart(PropensityModel, TreeOptions):
         trees = grow_trees(
             rows, Outcome("selection", sampled.astype(np.float64)), self, context, thinning=self.thinning
         )
-
-        def log_odds(rows: Rows) -> Floats:
-            chances = trees.mean(rows)[0].clip(_NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)
-            return np.asarray(np.log(chances / (1 - chances)))
-
-        return Classifier(log_odds)
+        return Classifier(lambda rows: log_odds(trees.mean(rows)[0], _NEAREST_TO_CERTAIN))

@@ -1,9 +1,8 @@
 import numpy as np
 
-from evenhand.plugin import Classifier, Context, DataError, Flags, Floats, PropensityModel, Rows, option
+from evenhand.plugin import Classifier, Context, DataError, Flags, PropensityModel, Rows, option
 from evenhand_plugins.learners import HELP, Learner
-
-_NEAREST_TO_CERTAIN = 1e-9
+from evenhand_plugins.propensity.odds import log_odds
 
 
 class CrossFitted(PropensityModel):
@@ -28,11 +27,6 @@ class CrossFitted(PropensityModel):
             )
             held_out[scored] = learners[-1].predict(rows.take(scored))
         return Classifier(
-            lambda rows: _log_odds(np.mean([learner.predict(rows) for learner in learners], axis=0)),
-            _log_odds(held_out[sampled]),
+            lambda rows: log_odds(np.mean([learner.predict(rows) for learner in learners], axis=0)),
+            log_odds(held_out[sampled]),
         )
-
-
-def _log_odds(chances: Floats) -> Floats:
-    chances = chances.clip(_NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)
-    return np.log(chances / (1 - chances))

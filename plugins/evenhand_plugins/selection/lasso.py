@@ -18,6 +18,7 @@ from evenhand.plugin import (
     stack_rows,
 )
 from evenhand_plugins.numerics.design_matrix import DesignMatrix
+from evenhand_plugins.numerics.patterns import find_patterns
 
 MAX_COLUMNS = 2_000
 _LARGE_LEVEL = 0.05
@@ -156,7 +157,6 @@ def _merge_alike(rows: Rows, response: Floats, fold_weights: Floats) -> tuple[Ro
     """One row for each pattern of categories and response, where there are only categories."""
     if not all(isinstance(variable, Category) for variable in rows.variables.values()):
         return rows, response, fold_weights
-    order = np.lexsort([*rows.columns.values(), response])
-    changes = [np.diff(column[order]) != 0 for column in (*rows.columns.values(), response)]
-    starts = np.flatnonzero(np.append(True, np.any(changes, axis=0)))
-    return rows.take(order[starts]), response[order[starts]], np.add.reduceat(fold_weights[:, order], starts, axis=1)
+    examples, pattern_of_row = find_patterns([response, *rows.columns.values()], len(rows))
+    merged = np.array([np.bincount(pattern_of_row, weights) for weights in fold_weights], dtype=np.float64)
+    return rows.take(examples), response[examples], merged

@@ -6,7 +6,7 @@ from evenhand_plugins.weighting.calibrate import Calibrate
 from evenhand_plugins.weighting.lasso_rake import LassoRake
 from evenhand_plugins.weighting.logit import Logit
 from evenhand_plugins.weighting.multilevel import Multilevel
-from evenhand_plugins.weighting.none import Unadjusted
+from evenhand_plugins.weighting.none import NoAdjustment
 from evenhand_plugins.weighting.poststratify import Poststratify
 from evenhand_plugins.weighting.propensity import InversePropensity
 from evenhand_plugins.weighting.rake import Rake
@@ -14,4 +14,4 @@ from evenhand_plugins.weighting.rake import Rake
 
 @hookimpl
 def evenhand_weighters() -> list[type[Weighter]]:
-    return [Unadjusted, Poststratify, Rake, Calibrate, Multilevel, LassoRake, Logit, BartRake, InversePropensity]
+    return [NoAdjustment, Poststratify, Rake, Calibrate, Multilevel, LassoRake, Logit, BartRake, InversePropensity]

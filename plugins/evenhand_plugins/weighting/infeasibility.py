@@ -1,38 +1,17 @@
 """Why no weights meet the targets, in the user's own terms."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from evenhand.plugin import (
-    Context,
-    Fault,
-    FitError,
-    Floats,
-    Margin,
-    Problem,
-    Targets,
-    Total,
-    effective_size,
-    listing,
-    percent,
-)
-from evenhand_plugins.numerics.calibration import Calibration, Constraint
+from evenhand.plugin import Context, Fault, FitError, Floats, Targets, effective_size, listing, percent
+from evenhand_plugins.numerics.calibration import Calibration
 from evenhand_plugins.numerics.distances import Distance, Linear, Logit, Raking
-
-Target = Margin | Total
+from evenhand_plugins.weighting.constraints import Target, calibration_to
 
 _DIGITS = 3
 _MAX_DESIGN_EFFECT = 20
-
-
-def calibration_to(problem: Problem, items: Sequence[Target]) -> Calibration:
-    margins = [
-        Constraint(item.cell_of_row, item.cells.counts, item.penalty) for item in items if isinstance(item, Margin)
-    ]
-    totals = [Constraint(item.values, item.target, item.penalty) for item in items if isinstance(item, Total)]
-    return Calibration.of(problem.base_weights, problem.total, margins, totals)
 
 
 def require_reachable(targets: Targets) -> None:

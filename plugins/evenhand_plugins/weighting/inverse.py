@@ -22,7 +22,8 @@ from evenhand.plugin import (
     targets_for,
 )
 from evenhand_plugins.numerics.distances import Tilted
-from evenhand_plugins.weighting.infeasibility import calibration_to, require_moderate
+from evenhand_plugins.weighting.constraints import calibration_to
+from evenhand_plugins.weighting.infeasibility import require_moderate
 from evenhand_plugins.weighting.solving import Regression, meet
 
 _MAX_UNREACHED = 0.05

@@ -1,10 +1,8 @@
-from evenhand.plugin import Context, Problem, Weighter, Weights
+from evenhand.plugin import Unadjusted
 
 
-class Unadjusted(Weighter):
+class NoAdjustment(Unadjusted):
     """The base weights as they are, or equal weights: the sample's own answer."""
 
     name = "none"
-
-    def weigh(self, problem: Problem, context: Context) -> Weights:
-        return Weights(problem.base_weights, residuals=lambda values: values, reference_variance=lambda values: 0.0)
+    honours_bounds = False

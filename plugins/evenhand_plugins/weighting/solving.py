@@ -26,12 +26,8 @@ from evenhand.plugin import (
 from evenhand_plugins.numerics.calibration import Calibration
 from evenhand_plugins.numerics.design_matrix import DesignMatrix
 from evenhand_plugins.numerics.distances import Distance
-from evenhand_plugins.weighting.infeasibility import (
-    calibration_to,
-    explain_failure,
-    require_moderate,
-    require_reachable,
-)
+from evenhand_plugins.weighting.constraints import calibration_to
+from evenhand_plugins.weighting.infeasibility import explain_failure, require_moderate, require_reachable
 
 MAX_CONSTRAINTS = 5_000  # Besides those of the largest margin, which cost next to nothing.
 MAX_CROSS_TERMS = 100_000_000

@@ -4,7 +4,6 @@ import numpy as np
 
 from evenhand.plugin import (
     Context,
-    Integers,
     Outcome,
     Predictor,
     Problem,
@@ -21,6 +20,7 @@ from evenhand_plugins.numerics.multilevel.fast import FastSampler
 from evenhand_plugins.numerics.multilevel.model import Family, Model, Priors, Sampler
 from evenhand_plugins.numerics.multilevel.nuts import NutsSampler
 from evenhand_plugins.numerics.multilevel.sweeps import sweep
+from evenhand_plugins.numerics.patterns import find_patterns
 from evenhand_plugins.outcome.levels import model_levels
 from evenhand_plugins.outcome.mrp.layout import Layout
 from evenhand_plugins.outcome.mrp.predictor import Fitted, MultilevelPredictor
@@ -44,8 +44,8 @@ def fit_multilevel(options: Multilevel, problem: Problem, outcome: Outcome, cont
 
 def _fit(options: Multilevel, layout: Layout, rows: Rows, outcome: Outcome, context: Context) -> Predictor:
     family: Family = options.family if options.family != "auto" else "binomial" if outcome.is_share else "gaussian"
-    first_rows, cell_of_row = _cells(rows)
-    design, respondents = layout.design(rows.take(first_rows)), np.bincount(cell_of_row).astype(np.float64)
+    examples, cell_of_row = find_patterns(rows.columns.values(), len(rows))
+    design, respondents = layout.design(rows.take(examples)), np.bincount(cell_of_row).astype(np.float64)
     offset, scale = (outcome.values.mean(), outcome.values.std()) if family == "gaussian" else (0.0, 1.0)
     values, order = (outcome.values - offset) / scale, _order_of_levels(options, outcome)
     by_level = [np.bincount(cell_of_row, values == level) for level in order]
@@ -67,15 +67,6 @@ def _fit(options: Multilevel, layout: Layout, rows: Rows, outcome: Outcome, cont
     parts = len(outcome.levels or [None])
     fitted = Fitted(layout, family, offset, scale, order, parts, looks_normal(residuals), options.threads)
     return MultilevelPredictor(fitted, draws, None if options.draws else sampler)
-
-
-def _cells(rows: Rows) -> tuple[Integers, Integers]:
-    """A row of each distinct pattern, and each row's pattern."""
-    first_rows, keys = np.zeros(1, dtype=np.intp), np.zeros(len(rows), dtype=np.intp)
-    for column in rows.columns.values():
-        codes = np.unique(column, return_inverse=True)[1]
-        _, first_rows, keys = np.unique(keys * (codes.max() + 1) + codes, return_index=True, return_inverse=True)
-    return first_rows, keys
 
 
 def _order_of_levels(options: Multilevel, outcome: Outcome) -> list[int]:

@@ -34,11 +34,10 @@ class MrpMargins(Estimator, Multilevel):
         problem, outcome, memo = question.problem, question.outcome, question.problem.memo
         if problem.population.kind == Kind.SURVEY:
             raise UsageError("mrp-margins would ignore the reference survey's own error.", "Use -m mrp.")
-        table = full_table(problem, context)
+        if id(self) not in memo:
+            memo[id(self)] = TableDraws.start(full_table(problem, context), self, context.afresh())
         if (id(self), outcome.name) not in memo:
             memo[id(self), outcome.name] = fit_multilevel(self, problem, outcome, context)
-        if id(self) not in memo:
-            memo[id(self)] = TableDraws.start(table, self, context.afresh())
         return _paired(memo[id(self), outcome.name], memo[id(self)], question)
 
 

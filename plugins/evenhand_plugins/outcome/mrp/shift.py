@@ -21,8 +21,7 @@ class Shifted(MultilevelPredictor):
     def __init__(
         self, plain: MultilevelPredictor, areas: Cells, shares: Floats, population: Callable[[], Iterable[Rows]]
     ) -> None:
-        vars(self).update(vars(plain))
-        vars(self).pop("_successor", None)
+        super().__init__(plain.fitted, plain._draws, plain._sampler, plain._thinning)
         self._plain, self._areas, self._shares, self._population = plain, areas, shares, population
         self._first = plain.coefficients.shape[2]
         self.coefficients = np.pad(plain.coefficients, [(0, 0), (0, 0), (0, len(areas)), (0, 0)])

@@ -22,11 +22,12 @@ from evenhand.plugin import (
     option,
     split_names,
 )
+from evenhand_plugins.outcome.chain_options import ChainOptions
 from evenhand_plugins.outcome.design import require_no_design
 from evenhand_plugins.outcome.mrp.formula import Effect, Formula, distinct, parse_formula
 
 
-class Multilevel(Adjustment):
+class Multilevel(Adjustment, ChainOptions):
     """What both MRP methods let users set."""
 
     takes_quantities = False
@@ -41,17 +42,10 @@ class Multilevel(Adjustment):
     )
     order: str | tuple[str, ...] = option((), "An ordered outcome's levels, from the lowest, if they are text.")
     sampler: Literal["auto", "fast", "nuts"] = option("auto", "auto is the fast one where it applies.")
-    chains: int = option(4, "The number of chains.", ge=1, le=64)
     warmup: int | None = option(None, "Steps of each chain before its draws; 200 if unset, and 600 for NUTS.", ge=0)
-    draws: int | None = option(
-        None, "Draws from each chain. Unset, the chains run until they converge.", ge=1, le=100_000
-    )
     intercept_sd: float = option(2.5, "Of the intercept's normal prior.", gt=0)
     slope_sd: float = option(1.0, "Of each slope's normal prior.", gt=0)
     scale_mean: float = option(0.5, "Of the exponential prior on each varying effect's standard deviation.", gt=0)
-    threads: int | None = option(
-        None, "The most threads to use; unset, one for each core. Results do not depend on it.", ge=1
-    )
 
     def terms(self, given: Sequence[Term], context: Context) -> Sequence[Term]:
         """The formula's variables join those of `--on`, except the columns that `areas` adds."""

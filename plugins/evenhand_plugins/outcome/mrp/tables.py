@@ -27,7 +27,8 @@ from evenhand.plugin import (
 from evenhand_plugins.numerics.count_models import CountSampler
 from evenhand_plugins.numerics.distances import Raking
 from evenhand_plugins.numerics.replication import solve_replicates
-from evenhand_plugins.weighting.infeasibility import calibration_to, explain_failure
+from evenhand_plugins.weighting.constraints import calibration_to
+from evenhand_plugins.weighting.infeasibility import explain_failure
 
 if TYPE_CHECKING:
     from evenhand_plugins.outcome.mrp.from_margins import MrpMargins
