@@ -20,6 +20,7 @@ from evenhand.data.problem import Problem
 from evenhand.data.variables import Rows, Term
 from evenhand.inference.answers import Answer, Question, Run
 from evenhand.inference.predictors import Predictor
+from evenhand.inference.projection import Projection
 from evenhand.options import Options, part
 
 
@@ -77,14 +78,15 @@ class Weights:
 
     The rest is optional, and spares the engine from bootstrapping `weigh`. For the weighted total of any values,
     the sample's part of the variance is that of `weights * residuals(values)`, and the reference survey's part is
-    `reference_variance(values)`. `replicate` turns rows of base weights into final weights in place, and says for
-    which it could.
+    the sum of squares of `reference_deviations(values)`. `projection` says what the residuals are, which speeds up
+    many domains. `replicate` turns rows of base weights into final weights in place, and says for which it could.
     """
 
     values: Floats
     residuals: Callable[[Floats], Floats] | None = None
-    reference_variance: Callable[[Floats], float] | None = None
+    reference_deviations: Callable[[Floats], Floats] | None = None
     replicate: Callable[[Floats], Flags] | None = None
+    projection: Projection | None = None
 
 
 class Weighter(Adjustment):

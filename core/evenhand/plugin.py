@@ -63,6 +63,7 @@ from evenhand.inference.averaging import mean_predictions, population_posterior,
 from evenhand.inference.benchmarks import benchmarked_outcomes, beside_benchmarks
 from evenhand.inference.imputation import imputed_means
 from evenhand.inference.predictors import Parameter, Predictor, Totals, looks_normal
+from evenhand.inference.projection import Projection
 from evenhand.inference.statistics import DomainRatios, effective_size
 from evenhand.options import Options, option, part
 from evenhand.propensity import Propensity, Stack, fit_propensity, stack_rows
@@ -119,6 +120,7 @@ __all__ = [
     "Posterior",
     "Predictor",
     "Problem",
+    "Projection",
     "Propensity",
     "PropensityModel",
     "Quantity",

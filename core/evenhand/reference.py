@@ -22,13 +22,16 @@ class Reference:
     design: Design | None
     fixed_size: bool = True
 
-    def variance(self, values: Floats) -> float:
-        """Of the rows' weighted total of these values, as an estimate of the population's."""
+    def deviations(self, values: Floats) -> Floats:
+        """Their squares add up to the variance of the rows' weighted total, as an estimate of the population's."""
         if self.design is None:
-            return 0.0
+            return np.zeros(0)
         self.design.require_two_units()
         centre = np.average(values, weights=self.rows.weights) if self.fixed_size else 0
-        return self.design.variance_of_total(self.rows.weights * (values - centre))
+        return self.design.deviations(self.rows.weights * (values - centre))
+
+    def variance(self, values: Floats) -> float:
+        return float(np.square(self.deviations(values)).sum())
 
 
 def survey_reference(problem: Problem) -> Reference | None:

@@ -1,6 +1,10 @@
+import numpy as np
+
+from evenhand.arrays import Floats, Integers
 from evenhand.context import Context
 from evenhand.contracts import Weighter, Weights
 from evenhand.data.problem import Problem
+from evenhand.reference import survey_reference
 
 
 class Unadjusted(Weighter):
@@ -10,4 +14,20 @@ class Unadjusted(Weighter):
     honours_bounds = True
 
     def weigh(self, problem: Problem, context: Context) -> Weights:
-        return Weights(problem.base_weights, lambda values: values, lambda _: 0.0)
+        owes_nothing = (lambda _: np.zeros(0)) if survey_reference(problem) else None
+        return Weights(problem.base_weights, lambda values: values, owes_nothing, projection=_NoColumns())
+
+
+class _NoColumns:
+    width = 0
+
+    def totals(self, values: Floats, groups: Integers, count: int) -> Floats:
+        return np.zeros((count, 0))
+
+    def cross_products(self, weights: Floats) -> Floats:
+        return np.zeros((0, 0))
+
+    coefficients = totals
+
+    def fitted_deviations(self, coefficients: Floats) -> Floats:
+        return np.zeros(0)

@@ -35,9 +35,11 @@ class Weighting:
     @cached_property
     def variance(self) -> Variance:
         settings, result = self.problem.settings, self.result
-        counts_survey = result.reference_variance is not None or survey_reference(self.problem) is None
+        counts_survey = result.reference_deviations is not None or survey_reference(self.problem) is None
         if result.residuals and counts_survey and not settings.wants_replicates:
-            return Linearisation(self.problem, self.weights, result.residuals, result.reference_variance)
+            return Linearisation(
+                self.problem, self.weights, result.residuals, result.reference_deviations, result.projection
+            )
         if settings.variance == "taylor":
             raise UsageError(f"{self.method.name} has no linearised variance here.", "Use --variance bootstrap.")
         return Replication(self.weights, self.replicates, self.resampling)

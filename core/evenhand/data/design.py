@@ -41,19 +41,17 @@ class Design:
     def freedom(self) -> int:
         return len(self.stratum_of_unit) - len(self.fractions)
 
-    def variance_of_total(self, scores: Floats) -> float:
-        deviations = self.deviations(scores)
-        return float(np.square(deviations, out=deviations).sum())
+    @cached_property
+    def spreads(self) -> Floats:
+        """What scales each stratum's deviations: with replacement, but for the finite population correction."""
+        sizes = self.units_per_stratum
+        return np.sqrt((1 - self.fractions) * sizes / np.maximum(sizes - 1, 1))
 
     def deviations(self, scores: Floats) -> Floats:
-        """Of the units' totals within strata, scaled so that their squares add up to the variance of the total.
-
-        That is with replacement, but for the finite population correction.
-        """
+        """Of the units' totals within strata, scaled so that their squares add up to the variance of the total."""
         strata, sizes = self.stratum_of_unit, self.units_per_stratum
         totals = np.bincount(self.unit_of_row, scores, len(strata))
-        factors = np.sqrt((1 - self.fractions) * sizes / np.maximum(sizes - 1, 1))
-        return np.asarray((totals - (np.bincount(strata, totals) / sizes)[strata]) * factors[strata])
+        return np.asarray((totals - (np.bincount(strata, totals) / sizes)[strata]) * self.spreads[strata])
 
     def require_two_units(self) -> None:
         lonely = np.flatnonzero((self.units_per_stratum == 1) & (self.fractions < 1))

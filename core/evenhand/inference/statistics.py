@@ -9,6 +9,8 @@ import numpy as np
 from evenhand.arrays import Floats, Integers
 from evenhand.errors import UsageError, suggest
 
+_FEW_DOMAINS = 24  # For these, one product of matrices beats a pass for each replicate.
+
 
 class Statistic(Protocol):
     def at(self, weights: Floats) -> Floats:
@@ -37,19 +39,25 @@ class DomainRatios:
         return self._totals(weights * self.numerator) / self._denominators(weights)
 
     def at_each(self, replicates: Floats) -> Floats:
-        if self.domains > 1:
+        if self.domains > _FEW_DOMAINS:
             return np.array([self.at(weights) for weights in replicates])
+        inside = self.domain_of_row == np.arange(self.domains)[:, None]
         with np.errstate(invalid="ignore", divide="ignore"):
-            below = 1.0 if self.denominator is None else replicates @ self.denominator
-            return (replicates @ self.numerator / below)[:, None]
+            below = 1.0 if self.denominator is None else replicates @ (inside * self.denominator).T
+            return np.asarray(replicates @ (inside * self.numerator).T / np.where(below == 0, np.nan, below))
+
+    def influence(self, weights: Floats) -> Floats:
+        """Each row's, on its own domain."""
+        if self.denominator is None:
+            return self.numerator
+        below = self._denominators(weights)
+        ratios = np.nan_to_num(self._totals(weights * self.numerator) / below)
+        deviations = self.numerator - ratios[self.domain_of_row] * self.denominator
+        return np.asarray(deviations * np.nan_to_num(1 / below)[self.domain_of_row])
 
     def influences(self, weights: Floats) -> Iterator[Floats]:
-        deviations = self.numerator
-        if self.denominator is not None:
-            deviations = deviations - self.at(weights)[self.domain_of_row] * self.denominator
-        deviations = np.nan_to_num(deviations / self._denominators(weights)[self.domain_of_row])
-        for domain in range(self.domains):
-            yield deviations * (self.domain_of_row == domain)
+        influence = self.influence(weights)
+        return (influence * (self.domain_of_row == domain) for domain in range(self.domains))
 
     def _totals(self, values: Floats) -> Floats:
         return np.bincount(self.domain_of_row, values, self.domains).astype(np.float64, copy=False)

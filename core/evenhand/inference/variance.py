@@ -1,17 +1,19 @@
 """The two kinds of variance of a statistic of the weights: linearised, and from replicates."""
 
-import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.data.design import Design
 from evenhand.data.problem import Problem
+from evenhand.inference.projection import DomainErrors, Projection
 from evenhand.inference.resampling import Resampling
-from evenhand.inference.statistics import Statistic
+from evenhand.inference.statistics import DomainRatios, Statistic
 from evenhand.reference import survey_reference
 
 
@@ -30,38 +32,58 @@ class Linearisation:
     problem: Problem
     weights: Floats
     residuals: Callable[[Floats], Floats]
-    reference_variance: Callable[[Floats], float] | None = None
+    reference_deviations: Callable[[Floats], Floats] | None = None
+    projection: Projection | None = None
 
     @property
     def freedom(self) -> float:
-        survey = survey_reference(self.problem) if self.reference_variance else None
+        survey = survey_reference(self.problem) if self.reference_deviations else None
         return survey.design.freedom if survey and survey.design else math.inf
 
     def standard_errors(self, statistic: Statistic) -> Floats:
         self.problem.design.require_two_units()
-        return np.sqrt([self._variance(values) for values in statistic.influences(self.weights)])
+        if not (isinstance(statistic, DomainRatios) and (together := self._together(statistic))):
+            return np.sqrt([self._variance(values) for values in statistic.influences(self.weights)])
+        values, domain_of_row = statistic.influence(self.weights), statistic.domain_of_row
+        variances = together.variances(values, domain_of_row, statistic.domains)
+        variances[np.bincount(domain_of_row, values != 0, statistic.domains) == 0] = 0
+        for domain in np.flatnonzero(np.isnan(variances)):
+            variances[domain] = self._variance(values * (domain_of_row == domain))
+        return np.sqrt(variances)
 
     def covariances(self, statistic: Statistic) -> Floats:
-        influences = list(statistic.influences(self.weights))
-        deviations = np.array([self._deviations(values) for values in influences])
-        covariances = deviations @ deviations.T
-        if of_total := self.reference_variance:
-            own = [of_total(values) for values in influences]
-            for first, second in itertools.combinations_with_replacement(range(len(own)), 2):
-                shared = (of_total(influences[first] + influences[second]) - own[first] - own[second]) / 2
-                covariances[first, second] = covariances[second, first] = covariances[first, second] + shared
-        return np.asarray(covariances)
+        if isinstance(statistic, DomainRatios) and (together := self._together(statistic)):
+            return together.covariances(statistic.influence(self.weights), statistic.domain_of_row, statistic.domains)
+        deviations = np.array([self._deviations(values) for values in statistic.influences(self.weights)])
+        return np.asarray(deviations @ deviations.T)
 
-    def _variance(self, values: Floats) -> float:
-        from_reference = self.reference_variance(values) if self.reference_variance else 0.0
-        return float(np.square(self._deviations(values)).sum()) + from_reference
+    def _together(self, statistic: DomainRatios) -> DomainErrors | None:
+        errors = self._domain_errors if statistic.domains > 1 else None
+        return errors if errors and errors.has_room(statistic.domains) else None
 
-    def _deviations(self, values: Floats) -> Floats:
-        weights, residuals = self.weights, self.residuals(values)
+    @cached_property
+    def _domain_errors(self) -> DomainErrors | None:
+        if self.projection is None:
+            return None
+        return DomainErrors(self.projection, *self._sampling, has_reference=self.reference_deviations is not None)
+
+    @cached_property
+    def _sampling(self) -> tuple[Floats, Design | None]:
+        """What multiplies the residuals, and the design if they are summed and centred by one."""
         if self.problem.is_part_of_frame:
             # Each respondent is one unit of the frame, and stands for w - 1 others that were not seen.
-            return np.asarray(np.sqrt((weights * (weights - 1)).clip(min=0)) * residuals)
-        return self.problem.design.deviations(weights * residuals)
+            return np.sqrt((self.weights * (self.weights - 1)).clip(min=0)), None
+        return self.weights, self.problem.design
+
+    def _variance(self, values: Floats) -> float:
+        return float(np.square(self._deviations(values)).sum())
+
+    def _deviations(self, values: Floats) -> Floats:
+        """The sample's, then any reference survey's."""
+        weights, design = self._sampling
+        scores = weights * self.residuals(values)
+        own = design.deviations(scores) if design else scores
+        return np.append(own, self.reference_deviations(values)) if self.reference_deviations else own
 
 
 @dataclass(frozen=True)

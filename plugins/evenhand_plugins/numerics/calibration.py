@@ -9,8 +9,9 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from evenhand.plugin import Floats, Integers
-from evenhand_plugins.numerics.design_matrix import DesignMatrix, Gram
+from evenhand_plugins.numerics.design_matrix import DesignMatrix
 from evenhand_plugins.numerics.distances import Distance
+from evenhand_plugins.numerics.gram import Gram
 
 TOLERANCE = 1e-10  # On each target, relative to it.
 _TOLERANCE_AT_STALL = 1e-8  # Rounding in sums over many rows can keep the first out of reach.
@@ -99,7 +100,7 @@ class Calibration:
 
     def regress(self, values: Floats) -> tuple[Floats, Floats]:
         """The residuals and coefficients of the values' base-weighted regression on X."""
-        coefficients = self._base_gram.solve(self.design.totals(self.base * values))
+        coefficients = self.base_gram.solve(self.design.totals(self.base * values))
         return values - self.design.times(coefficients), coefficients
 
     @cached_property
@@ -109,7 +110,7 @@ class Calibration:
         return np.where(is_level & (self.ridge == 0), self.targets, self.size)
 
     @cached_property
-    def _base_gram(self) -> Gram:
+    def base_gram(self) -> Gram:
         return self.design.gram(self.base, self.ridge)
 
     def _point(self, coefficients: Floats, ratios: Floats) -> Point:

@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.plugin import Floats, Integers, chunks
+from evenhand_plugins.numerics.gram import Gram, factorise
 
 _MAX_BLOCK_CELLS = 512  # A pair of blocks then has a table that stays in the processor's cache.
-_RIDGE = 1e-11  # Margins share their total, so X'WX is always singular.
 
 
 @dataclass(frozen=True)
@@ -38,40 +38,6 @@ class Block:
 
     def tabulate(self, values: Floats) -> Floats:
         return np.bincount(self.keys, values, self.cells).astype(np.float64, copy=False)
-
-
-@dataclass(frozen=True)
-class Gram:
-    """X'WX, kept as a diagonal for the leading factor and a Schur complement for the other columns."""
-
-    lead: Integers
-    rest: Integers
-    diagonal: Floats
-    coupling: Floats  # diagonal^-1 x (lead x rest)
-    scale: Floats
-    complement: Floats
-
-    def solve(self, right: Floats) -> Floats:
-        """For one right side, or for each row of several."""
-        solution, lead = np.empty_like(right), right[..., self.lead]
-        reduced = (right[..., self.rest] - lead @ self.coupling) / self.scale
-        solution[..., self.rest] = rest = self._solve_complement(reduced.T).T / self.scale
-        solution[..., self.lead] = lead / self.diagonal - rest @ self.coupling.T
-        return solution
-
-    def _solve_complement(self, right: Floats) -> Floats:
-        if len(right) <= 150:
-            return np.asarray(np.linalg.solve(self.complement, right))
-        from scipy.linalg import lu_solve
-
-        return np.asarray(lu_solve(self._factors, right, check_finite=False))
-
-    @cached_property
-    def _factors(self) -> object:
-        """Worth scipy's import time only where the system is large."""
-        from scipy.linalg import lu_factor
-
-        return lu_factor(self.complement, check_finite=False)
 
 
 class DesignMatrix:
@@ -106,6 +72,16 @@ class DesignMatrix:
         totals[self.levels :] = self.dense @ weights
         return totals
 
+    def group_totals(self, weights: Floats, groups: Integers, count: int) -> Floats:
+        """X'w in each of `count` groups of rows, as groups x width."""
+        totals = np.empty((self.width, count))
+        for block in self.blocks:
+            table = np.bincount(block.keys * count + groups, weights, block.cells * count)
+            totals[block.columns] = block.fold(table.reshape(block.cells, count).astype(np.float64, copy=False))
+        for column, values in enumerate(self.dense, self.levels):
+            totals[column] = np.bincount(groups, values * weights, count)
+        return totals.T
+
     def gram(self, weights: Floats, ridge: Floats) -> Gram:
         """X'WX + diag(ridge), ready to solve with."""
         first = self.blocks[0]
@@ -113,7 +89,7 @@ class DesignMatrix:
         diagonal, matrix = self._cross_products(weights, lead)
         rest = np.delete(np.arange(self.width), lead)
         matrix[rest, np.arange(len(rest))] += ridge[rest]
-        return _factorise(lead, rest, diagonal + ridge[lead], matrix)
+        return factorise(lead, rest, diagonal + ridge[lead], matrix)
 
     def cross_products(self, weights: Floats) -> Floats:
         """X'WX in full."""
@@ -169,16 +145,6 @@ class DesignMatrix:
             for block, table in parts:
                 operation(result[rows], table.take(block.keys[rows]), out=result[rows])
         return result
-
-
-def _factorise(lead: Integers, rest: Integers, diagonal: Floats, matrix: Floats) -> Gram:
-    diagonal = np.where(diagonal > 0, diagonal, 1.0)
-    coupling = matrix[lead] / diagonal[:, None]
-    square = matrix[rest]
-    scale = np.sqrt(np.where(square.diagonal() > 0, square.diagonal(), 1.0))
-    complement = (square - matrix[lead].T @ coupling) / np.outer(scale, scale)
-    complement[np.diag_indices(len(rest))] += _RIDGE
-    return Gram(lead, rest, diagonal, coupling, scale, complement)
 
 
 def _pack(sizes: Sequence[int], capacity: int) -> list[list[int]]:

@@ -32,7 +32,7 @@ def fit_pseudo_likelihood(sample_totals: Floats, population: Any, weights: Float
     for _ in range(_MAX_STEPS):
         chances = expit(population @ coefficients)
         gradient = sample_totals - population.T @ (weights * chances)
-        inverse = _inverse(_information(population, weights * chances * (1 - chances)))
+        inverse = _inverse(cross_products(population, weights * chances * (1 - chances)))
         if np.abs(gradient).max() < _TOLERANCE * sample_totals[0]:
             return Solution(coefficients, inverse)
         step = inverse @ gradient
@@ -43,12 +43,13 @@ def fit_pseudo_likelihood(sample_totals: Floats, population: Any, weights: Float
     return None
 
 
-def _information(population: Any, weights: Floats) -> Floats:
-    information = np.zeros((population.shape[1],) * 2)
+def cross_products(matrix: Any, weights: Floats) -> Floats:
+    """X'WX of a sparse matrix. Dense stretches of it multiply many times faster."""
+    products = np.zeros((matrix.shape[1],) * 2)
     for start in range(0, len(weights), _CHUNK_ROWS):
-        rooted = population[start : start + _CHUNK_ROWS].toarray() * np.sqrt(weights[start : start + _CHUNK_ROWS, None])
-        information += rooted.T @ rooted
-    return information
+        rooted = matrix[start : start + _CHUNK_ROWS].toarray() * np.sqrt(weights[start : start + _CHUNK_ROWS, None])
+        products += rooted.T @ rooted
+    return products
 
 
 def _inverse(information: Floats) -> Floats:

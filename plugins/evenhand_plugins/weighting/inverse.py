@@ -24,7 +24,8 @@ from evenhand.plugin import (
 from evenhand_plugins.numerics.distances import Tilted
 from evenhand_plugins.weighting.constraints import calibration_to
 from evenhand_plugins.weighting.infeasibility import require_moderate
-from evenhand_plugins.weighting.solving import Regression, meet
+from evenhand_plugins.weighting.residuals import Regression
+from evenhand_plugins.weighting.solving import meet
 
 _MAX_UNREACHED = 0.05
 _ROWS_TO_CHECK = 10_000
@@ -79,10 +80,9 @@ def from_inverse(problem: Problem, inverse: Floats, raked: Term, context: Contex
         relaxed = targets_for(banded, (), lambda _: None, relaxed=[(name,) for name in problem.names], penalty=1)
         return _regression(replace(relaxed, kept=targets.kept), weights)
 
-    is_survey = problem.population.kind == Kind.SURVEY
-    return Weights(
-        weights, on_raked.residuals, (lambda values: on_all().reference_variance(values)) if is_survey else None
-    )
+    if problem.population.kind == Kind.SURVEY:
+        return Weights(weights, on_raked.residuals, lambda values: on_all().reference_deviations(values))
+    return Weights(weights, on_raked.residuals, projection=on_raked if targets.kept.all() else None)
 
 
 def _regression(targets: Targets, weights: Floats) -> Regression:

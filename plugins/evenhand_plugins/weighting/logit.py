@@ -31,7 +31,9 @@ from evenhand_plugins.numerics.pseudo_likelihood import fit_pseudo_likelihood
 from evenhand_plugins.weighting.chosen import chosen_features
 from evenhand_plugins.weighting.infeasibility import require_moderate
 from evenhand_plugins.weighting.inverse import from_inverse, require_all_levels, require_overlap
-from evenhand_plugins.weighting.solving import for_all_rows, meet
+from evenhand_plugins.weighting.logit_residuals import LogitResiduals
+from evenhand_plugins.weighting.residuals import for_all_rows
+from evenhand_plugins.weighting.solving import meet
 
 MAX_FEATURES = 1_000
 _POPULATION_ROWS = 250_000
@@ -111,21 +113,8 @@ def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Conte
         return from_inverse(problem, 1 / chances, (), context)
     weights = counts / chances
     require_moderate(weights)
-
-    def linearise(values: Floats) -> tuple[float, Floats]:
-        """The values' mean, and how the total of what is left moves with the estimating equations."""
-        mean = float(np.average(values, weights=weights))
-        return mean, solution.inverse_information @ (sample.T @ (weights * (1 - chances) * (values - mean)))
-
-    def residuals(values: Floats) -> Floats:
-        mean, direction = linearise(values)
-        return np.asarray(values - mean - chances * (sample @ direction))
-
-    def reference_variance(values: Floats) -> float:
-        mean, direction = linearise(values)
-        return reference.variance(mean + population_chances * (population @ direction))
-
-    return Weights(weights, residuals, reference_variance)
+    fitted = LogitResiduals(sample, population, reference, weights, chances, population_chances, solution)
+    return Weights(weights, fitted.residuals, fitted.reference_deviations if reference.design else None, None, fitted)
 
 
 def _by_balance(problem: Problem, features: Sequence[Feature], context: Context) -> Weights:
@@ -142,9 +131,10 @@ def _by_balance(problem: Problem, features: Sequence[Feature], context: Context)
     totals = [replace(total, target=total.target - float(own @ total.values)) for total in targets.totals]
     rest = meet(replace(targets, problem=others, margins=(), totals=totals), Raking, context)
     require_moderate(rest.values + own)
+    if (of_others := rest.reference_deviations) is None:
+        return Weights(rest.values + own, rest.residuals, projection=rest.projection)
     # The survey estimates the whole population's totals, not only the others'.
-    of_others, widening = rest.reference_variance, (problem.total / others.total) ** 2
-    return Weights(rest.values + own, rest.residuals, of_others and (lambda values: of_others(values) * widening))
+    return Weights(rest.values + own, rest.residuals, lambda values: of_others(values) * problem.total / others.total)
 
 
 def _counts(problem: Problem) -> Floats:

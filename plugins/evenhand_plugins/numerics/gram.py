@@ -1,0 +1,54 @@
+"""Solves with X'WX, at a cost that is linear in the size of the largest factor."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.plugin import Floats, Integers
+
+_RIDGE = 1e-11  # Margins share their total, so X'WX is always singular.
+
+
+@dataclass(frozen=True)
+class Gram:
+    """X'WX, kept as a diagonal for the leading factor and a Schur complement for the other columns."""
+
+    lead: Integers
+    rest: Integers
+    diagonal: Floats
+    coupling: Floats  # diagonal^-1 x (lead x rest)
+    scale: Floats
+    complement: Floats
+
+    def solve(self, right: Floats) -> Floats:
+        """For one right side, or for each row of several."""
+        solution, lead = np.empty_like(right), right[..., self.lead]
+        reduced = (right[..., self.rest] - lead @ self.coupling) / self.scale
+        solution[..., self.rest] = rest = self._solve_complement(reduced.T).T / self.scale
+        solution[..., self.lead] = lead / self.diagonal - rest @ self.coupling.T
+        return solution
+
+    def _solve_complement(self, right: Floats) -> Floats:
+        if len(right) <= 150:
+            return np.asarray(np.linalg.solve(self.complement, right))
+        from scipy.linalg import lu_solve
+
+        return np.asarray(lu_solve(self._factors, right, check_finite=False))
+
+    @cached_property
+    def _factors(self) -> object:
+        """Worth scipy's import time only where the system is large."""
+        from scipy.linalg import lu_factor
+
+        return lu_factor(self.complement, check_finite=False)
+
+
+def factorise(lead: Integers, rest: Integers, diagonal: Floats, matrix: Floats) -> Gram:
+    diagonal = np.where(diagonal > 0, diagonal, 1.0)
+    coupling = matrix[lead] / diagonal[:, None]
+    square = matrix[rest]
+    scale = np.sqrt(np.where(square.diagonal() > 0, square.diagonal(), 1.0))
+    complement = (square - matrix[lead].T @ coupling) / np.outer(scale, scale)
+    complement[np.diag_indices(len(rest))] += _RIDGE
+    return Gram(lead, rest, diagonal, coupling, scale, complement)

@@ -1,0 +1,66 @@
+"""What the linearised variance needs of a logistic model's weights, including the error of the fitted model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evenhand.plugin import Floats, Integers, Reference
+from evenhand_plugins.numerics.pseudo_likelihood import Solution, cross_products
+
+
+@dataclass(frozen=True)
+class LogitResiduals:
+    """A `Projection` on a constant and on p times each feature. Both sides' features are sparse, rows x columns."""
+
+    sample: Any
+    population: Any
+    reference: Reference
+    weights: Floats
+    chances: Floats
+    population_chances: Floats
+    solution: Solution
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.solution.coefficients)
+
+    def coefficients(self, values: Floats, groups: Integers, count: int) -> Floats:
+        """The values' mean, and how the total of what is left moves with the estimating equations."""
+        means = np.bincount(groups, self.weights * values, count)[:, None] / self.weights.sum()
+        pulls = self.weights * (1 - self.chances)
+        totals = _by_group(self.sample, pulls * values, groups, count) - means * (self.sample.T @ pulls)
+        return np.hstack([means, totals @ self.solution.inverse_information])
+
+    def residuals(self, values: Floats) -> Floats:
+        return np.asarray(values - self._columns @ self._of_all(values))
+
+    def reference_deviations(self, values: Floats) -> Floats:
+        return self.fitted_deviations(self._of_all(values))
+
+    def fitted_deviations(self, coefficients: Floats) -> Floats:
+        fitted = coefficients[0] + self.population_chances * (self.population @ coefficients[1:])
+        return self.reference.deviations(fitted)
+
+    def totals(self, values: Floats, groups: Integers, count: int) -> Floats:
+        return _by_group(self._columns, values, groups, count)
+
+    def cross_products(self, weights: Floats) -> Floats:
+        return cross_products(self._columns, weights)
+
+    def _of_all(self, values: Floats) -> Floats:
+        return np.asarray(self.coefficients(values, np.zeros(len(values), dtype=np.intp), 1)[0])
+
+    @cached_property
+    def _columns(self) -> Any:
+        from scipy import sparse
+
+        return sparse.hstack([np.ones((len(self.chances), 1)), self.sample * self.chances[:, None]], format="csr")
+
+
+def _by_group(matrix: Any, values: Floats, groups: Integers, count: int) -> Floats:
+    from scipy import sparse
+
+    members = sparse.csc_array((values, groups, np.arange(len(values) + 1)), shape=(count, len(values)))
+    return np.asarray((members.tocsr() @ matrix).toarray())

@@ -1,0 +1,95 @@
+"""What the linearised variance needs of calibrated weights."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.plugin import Dependence, Flags, Floats, Integers, Reference, Targets, Weights, survey_reference
+from evenhand_plugins.numerics.calibration import Calibration
+from evenhand_plugins.numerics.design_matrix import DesignMatrix
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Splits any values into the part that the targets fix, and the rest. Fixed targets make it a `Projection`."""
+
+    targets: Targets
+    calibration: Calibration
+    weights: Floats
+
+    def residuals(self, values: Floats) -> Floats:
+        base, kept = self.targets.problem.base_weights, self.targets.kept
+        left, coefficients = self.calibration.regress(values[kept])
+        for rows, slopes in self._dependences:
+            effect = (joined := np.concatenate(slopes)) @ coefficients[: len(joined)]
+            left[rows] += effect * base[rows] / (base[rows].sum() * self.weights[rows])
+        # A value that the targets determine has no error at all, rather than one of 1e-12.
+        return in_all_rows(left * (np.abs(left).max() > 1e-8 * np.abs(values).max()), kept)
+
+    def reference_deviations(self, values: Floats) -> Floats:
+        """Those of the reference survey's total of the fitted values, which is all that the weights take from it."""
+        return self.fitted_deviations(self.calibration.regress(values[self.targets.kept])[1])
+
+    def fitted_deviations(self, coefficients: Floats) -> Floats:
+        survey, design, reachable = self._survey
+        return survey.deviations(np.where(reachable, design.times(coefficients), self._means @ coefficients))
+
+    @property
+    def width(self) -> int:
+        return self.calibration.design.width
+
+    def totals(self, values: Floats, groups: Integers, count: int) -> Floats:
+        return self.calibration.design.group_totals(values, groups, count)
+
+    def cross_products(self, weights: Floats) -> Floats:
+        return self.calibration.design.cross_products(weights)
+
+    def coefficients(self, values: Floats, groups: Integers, count: int) -> Floats:
+        return self.calibration.base_gram.solve(self.totals(self.calibration.base * values, groups, count))
+
+    @functools.cached_property
+    def _means(self) -> Floats:
+        return np.asarray(self.calibration.design.totals(self.weights) / self.weights.sum())
+
+    @functools.cached_property
+    def _dependences(self) -> list[Dependence]:
+        return list(self.targets.dependences())
+
+    @functools.cached_property
+    def _survey(self) -> tuple[Reference, DesignMatrix, Flags]:
+        """The survey's rows in the columns of the calibration, and which of them are in cells with respondents."""
+        survey, calibration = survey_reference(self.targets.problem), self.calibration
+        assert survey is not None
+        rows, factors, sizes = survey.rows, [], []
+        reachable = np.ones(len(rows), dtype=bool)
+        for margin in self.targets.margins:
+            cells = margin.cells.locate(rows)
+            reachable &= cells >= 0
+            factors.append(cells.clip(min=0))
+            sizes.append(len(margin.cells))
+        if sum(sizes) < calibration.design.levels:
+            factors, sizes = [*factors, np.zeros(len(rows), dtype=np.uint8)], [*sizes, 1]
+        dense = np.array([total.feature.of(rows) for total in self.targets.totals]).reshape(-1, len(rows))
+        dense = np.nan_to_num((dense - calibration.centres[:, None]) / calibration.spreads[:, None])
+        return survey, DesignMatrix(factors, sizes, dense), reachable
+
+
+def for_all_rows(weights: Weights, kept: Flags) -> Weights:
+    """Weights that were made for the rows `kept`, with 0 for the others."""
+    if kept.all():
+        return weights
+    residuals, reference_deviations = weights.residuals, weights.reference_deviations
+    return Weights(
+        in_all_rows(weights.values, kept),
+        residuals and (lambda values: in_all_rows(residuals(values[kept]), kept)),
+        reference_deviations and (lambda values: reference_deviations(values[kept])),
+    )
+
+
+def in_all_rows(values: Floats, kept: Flags) -> Floats:
+    if len(values) == len(kept):
+        return values
+    filled = np.zeros(len(kept))
+    filled[kept] = values
+    return filled
