@@ -1,21 +1,54 @@
-"""The manual's Python examples run, beside the example's files."""
+"""The manual's examples run, beside the example's files."""
 
 import re
+import shlex
 import shutil
 
 import pytest
 
 from places import EXAMPLE, ROOT
 
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if "```python" in page.read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+# The warehouse's command has its twin among the connectors' tests, which have a server.
+COMMANDS = [
+    line
+    for page in PAGES
+    for example in examples(page, "sh")
+    for line in example.replace("\\\n", "").splitlines()
+    if line.startswith("evenhand ") and "$DB" not in line
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(EXAMPLE, tmp_path / "example"))
+@pytest.fixture(autouse=True)
+def example_files(run, tmp_path):
+    shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(page):
     names = {"__name__": __name__}
-    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+    for example in examples(page, "python"):
         exec(example, names)
     assert "eh" in names
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[1])
+def test_commands_run(run, command):
+    result = run(*shlex.split(command, comments=True)[1:])
+    assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("examples/*/*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

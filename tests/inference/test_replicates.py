@@ -135,3 +135,14 @@ def test_r_survey_reads_the_export_as_the_manual_says(exported):
     if result.returncode == 9:
         pytest.skip("R has no survey package")
     assert float(result.stdout) == pytest.approx(exported, rel=1e-6)
+
+
+@pytest.mark.parametrize("how", [{"replicates": 12}, {"variance": "jackknife"}])
+def test_logits_replicates_solved_together_are_those_refitted_in_turn(volunteers, population, how):
+    sample = eh.Sample(volunteers.with_columns(cluster=pl.int_range(pl.len()) % 12), cluster="cluster")
+    weighting = eh.adjust(sample, population, "sex,health,age", "logit", {"select": "none"}, **how).weighting
+    together = np.array([weighting.problem.base_weights * weighting.resampling.factors(number) for number in range(12)])
+    assert weighting.result.replicate(together).all()
+    assert_allclose(
+        together, [weighting.resampling.rerun(number, weighting.reweigh) for number in range(12)], rtol=1e-6
+    )

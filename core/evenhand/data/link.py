@@ -15,7 +15,8 @@ class Link:
     def __init__(self, sample: Dataset, key: str) -> None:
         self.key = key
         self._sample_name = sample.name
-        self._keys = _as_text(sample.column(key))
+        self._given = sample.column(key)
+        self._keys = _as_text(self._given)
         for fault, rows in (("blank", self._keys.is_null()), ("repeated", self._keys.is_duplicated())):
             if rows.any():
                 raise DataError(
@@ -26,9 +27,11 @@ class Link:
 
     def respondents(self, batch: Dataset) -> Integers:
         """The sample's row for each row of the frame, or -1."""
-        keys = _as_text(batch.column(self.key))
-        rows = pl.int_range(len(self._keys), eager=True)
-        return keys.replace_strict(self._keys, rows, default=-1).fill_null(-1).to_numpy()
+        keys, rows = batch.column(self.key), pl.int_range(len(self._keys), eager=True)
+        # Whole numbers match several times faster than their text.
+        are_alike = keys.dtype == self._given.dtype and keys.dtype.is_integer()
+        theirs, ours = (keys, self._given) if are_alike else (_as_text(keys), self._keys)
+        return theirs.replace_strict(ours, rows, default=-1).fill_null(-1).to_numpy()
 
     def verify(self, census: Census | None, among: Flags) -> None:
         if census is None or census.kind != Kind.FRAME:

@@ -12,6 +12,9 @@ from evenhand.plugin import Floats
 _MAX_STEPS = 100
 _TOLERANCE = 1e-10
 _CHUNK_ROWS = 20_000
+_MAX_REFITTING_STEPS = 40
+_REFITTING_TOLERANCE = 1e-8
+_CHANCES_AT_ONCE = 100_000
 
 
 class Solution(NamedTuple):
@@ -41,6 +44,28 @@ def fit_pseudo_likelihood(sample_totals: Floats, population: Any, weights: Float
             step /= 2
         coefficients, height = coefficients + step, reached
     return None
+
+
+def refit(sample_totals: Floats, population: Any, weights: Floats, near: Solution) -> Floats:
+    """Coefficients for each row of `sample_totals`, all by the curvature of a solution nearby. NaN where that fails."""
+    coefficients = np.tile(near.coefficients, (len(sample_totals), 1))
+    size = max(1, _CHANCES_AT_ONCE // len(sample_totals))
+    stretches = [
+        (population[start : start + size], weights[start : start + size, None])
+        for start in range(0, len(weights), size)
+    ]
+    unsolved = np.arange(len(sample_totals))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(_MAX_REFITTING_STEPS):
+            gradients, negated = sample_totals[unsolved], np.ascontiguousarray(-coefficients[unsolved].T)
+            for rows, units in stretches:
+                gradients -= (rows.T @ (units / (1 + np.exp(rows @ negated)))).T
+            coefficients[unsolved] += gradients @ near.inverse_information
+            unsolved = unsolved[~(np.abs(gradients).max(axis=1) < _REFITTING_TOLERANCE * sample_totals[0, 0])]
+            if not len(unsolved):
+                break
+    coefficients[unsolved] = np.nan
+    return coefficients
 
 
 def cross_products(matrix: Any, weights: Floats) -> Floats:

@@ -9,6 +9,7 @@ from evenhand.plugin import (
     DataError,
     Feature,
     FitError,
+    Flags,
     Floats,
     Need,
     Problem,
@@ -27,7 +28,7 @@ from evenhand.plugin import (
     targets_for,
 )
 from evenhand_plugins.numerics.distances import Raking
-from evenhand_plugins.numerics.pseudo_likelihood import fit_pseudo_likelihood
+from evenhand_plugins.numerics.pseudo_likelihood import fit_pseudo_likelihood, refit
 from evenhand_plugins.weighting.chosen import chosen_features
 from evenhand_plugins.weighting.infeasibility import require_moderate
 from evenhand_plugins.weighting.inverse import from_inverse, require_all_levels, require_overlap
@@ -113,8 +114,18 @@ def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Conte
         return from_inverse(problem, 1 / chances, (), context)
     weights = counts / chances
     require_moderate(weights)
+
+    def replicate(bases: Floats) -> Flags:
+        counted = bases * ((bases > 0).sum(axis=1) / bases.sum(axis=1))[:, None]
+        coefficients = refit(counted @ sample, population, units, solution)
+        is_solved = np.isfinite(coefficients).all(axis=1)
+        bases[is_solved] *= 1 + np.exp(-sample @ coefficients[is_solved].T).T
+        bases *= problem.total / bases.sum(axis=1, keepdims=True)
+        return np.asarray(is_solved)
+
     fitted = LogitResiduals(sample, population, reference, weights, chances, population_chances, solution)
-    return Weights(weights, fitted.residuals, fitted.reference_deviations if reference.design else None, None, fitted)
+    from_reference = fitted.reference_deviations if reference.design else None
+    return Weights(weights, fitted.residuals, from_reference, replicate, fitted)
 
 
 def _by_balance(problem: Problem, features: Sequence[Feature], context: Context) -> Weights:
