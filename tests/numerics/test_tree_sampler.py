@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from evenhand_plugins.numerics.trees import ensemble
+from evenhand_plugins.numerics.trees import ensemble, predictions
 from evenhand_plugins.numerics.trees.binning import Levels, Scale
 from evenhand_plugins.numerics.trees.chain import Chain
 from evenhand_plugins.numerics.trees.rules import FIRST_BIN
@@ -97,13 +97,19 @@ def test_stored_draws_give_back_the_chains_own_fit(kind):
     trees, predicted = ensemble.build_ensemble(draws[0].join(draws).terms), np.empty((40, 200), np.float32)
     assert trees.depths.max() > 3
 
-    ensemble.predict(trees, chain.data.bins, predicted, offset=0.3, scale=2.0, probit=False)
+    predictions.predict(trees, chain.data.bins, predicted, offset=0.3, scale=2.0, probit=False)
     np.testing.assert_allclose(predicted, 0.3 + 2 * np.array(fits), atol=1e-3)
-    ensemble.predict(trees, chain.data.bins, predicted, offset=0.3, scale=2.0, probit=True)
+    predictions.predict(trees, chain.data.bins, predicted, offset=0.3, scale=2.0, probit=True)
     np.testing.assert_allclose(predicted, special.ndtr(0.3 + 2 * np.array(fits)), atol=1e-3)
     weights, edges = random.random(200), np.array([0, 1, 70, 200])
     expected = np.add.reduceat(weights[:, None] * np.transpose(fits), edges[:-1])
-    np.testing.assert_allclose(ensemble.totals(trees, chain.data.bins, weights, edges), expected, atol=1e-2)
+    np.testing.assert_allclose(predictions.totals(trees, chain.data.bins, weights, edges), expected, atol=1e-2)
+    predictions.predict(trees, chain.data.bins, predicted, offset=0.3, scale=1.0, probit=True)
+    np.testing.assert_allclose(
+        predictions.chance_totals(trees, chain.data.bins, weights.astype(np.float32), edges, 0.3).transpose(1, 2, 0),
+        np.add.reduceat([predicted * weights, predicted * (1 - predicted) * weights], edges[:-1], axis=2),
+        rtol=1e-4,
+    )
 
 
 def test_bins_count_the_edges_below():

@@ -3,9 +3,9 @@
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ import numpy as np
 from evenhand.plugin import Category, Context, Integers, Outcome, Predictor, Rows, Totals, looks_normal
 from evenhand_plugins.numerics.kernels import in_threads, is_compiled
 from evenhand_plugins.numerics.patterns import find_patterns
-from evenhand_plugins.numerics.trees import ensemble
+from evenhand_plugins.numerics.trees import predictions
 from evenhand_plugins.numerics.trees.binning import Levels, Scale
 from evenhand_plugins.numerics.trees.chain import Chain, sample
+from evenhand_plugins.numerics.trees.ensemble import build_ensemble
 from evenhand_plugins.numerics.trees.state import PREDICTOR, Array, Data, Prior
 from evenhand_plugins.numerics.trees.terms import Draws
 from evenhand_plugins.outcome.tree_options import TreeOptions
@@ -115,7 +116,7 @@ class TreePredictor(Predictor):
         self._model, self._chains, self._thinning = model, chains, thinning
         options = model.options
         kept = _run(model, chains, "drawing trees", options.draws or _USUAL_DRAWS, thinning, sparse=options.sparse)
-        self._ensembles = in_threads(lambda draws: ensemble.build_ensemble(draws.terms), kept, options.threads)
+        self._ensembles = in_threads(lambda draws: build_ensemble(draws.terms), kept, options.threads)
         variances = np.concatenate([draws.variances for draws in kept])
         self.chains, self.draws = len(chains), len(variances)
         self.noise = None if model.prior.probit else variances * model.scale**2
@@ -139,30 +140,34 @@ class TreePredictor(Predictor):
         link = {"offset": model.offset, "scale": model.scale}
 
         def predict_chain(chain: int) -> None:
-            ensemble.predict(self._ensembles[chain], bins, out[chain], **link, probit=model.prior.probit)
+            predictions.predict(self._ensembles[chain], bins, out[chain], **link, probit=model.prior.probit)
 
         in_threads(predict_chain, range(self.chains), model.options.threads)
         return out.reshape(1, self.draws, len(rows))
 
     def totals(self, rows: Rows, edges: Integers) -> Totals:
-        model, bins = self._model, self._model.bins(rows)
+        model, bins, weights = self._model, self._model.bins(rows), np.ascontiguousarray(rows.weights)
         if model.prior.probit:
-            return super().totals(*_distinct_rows(rows, bins, edges))
-        weights = np.ascontiguousarray(rows.weights)
-        # Tasks are cut the same way at any number of threads, so that their sum rounds the same way.
-        cuts = np.union1d(edges, np.arange(0, len(rows), _ROWS_PER_TASK)).astype(np.int64)
-        marks = [*np.flatnonzero(cuts[:-1] % _ROWS_PER_TASK == 0), len(cuts) - 1]
-        tasks = [(trees, cuts[low : high + 1]) for trees in self._ensembles for low, high in itertools.pairwise(marks)]
-        sums = in_threads(lambda task: ensemble.totals(task[0], bins, weights, task[1]), tasks, model.options.threads)
-        by_cut = np.hstack(np.split(np.vstack(sums), self.chains))
-        by_group = np.add.reduceat(by_cut, np.searchsorted(cuts, edges[:-1])).T
-        means = model.offset * np.add.reduceat(weights, edges[:-1]) + model.scale * by_group
+            bins, weights, edges = _distinct_rows(bins, weights, edges)
+            add = partial(predictions.chance_totals, bins=bins, weights=weights, offset=model.offset)
+            return Totals(*self._in_tasks(add, edges).transpose(1, 2, 0)[:, None])
+        sums = self._in_tasks(partial(predictions.totals, bins=bins, weights=weights), edges)
+        means = model.offset * np.add.reduceat(weights, edges[:-1]) + model.scale * sums.T
         return Totals(means[None], self.noise_totals(rows, edges))
 
+    def _in_tasks(self, add: Callable[..., Array], edges: Integers) -> Array:
+        """Each chain's sums by group, side by side. Tasks are the same at any number of threads, and so is rounding."""
+        cuts = np.union1d(edges, np.arange(0, edges[-1], _ROWS_PER_TASK)).astype(np.int64)
+        marks = [*np.flatnonzero(cuts[:-1] % _ROWS_PER_TASK == 0), len(cuts) - 1]
+        tasks = [(trees, cuts[low : high + 1]) for trees in self._ensembles for low, high in itertools.pairwise(marks)]
+        sums = in_threads(lambda task: add(task[0], edges=task[1]), tasks, self._model.options.threads)
+        by_cut = np.concatenate(np.split(np.concatenate(sums), self.chains), axis=-1)
+        return np.add.reduceat(by_cut, np.searchsorted(cuts, edges[:-1]))
 
-def _distinct_rows(rows: Rows, bins: Array, edges: Integers) -> tuple[Rows, Integers]:
+
+def _distinct_rows(bins: Array, weights: Array, edges: Integers) -> tuple[Array, Array, Integers]:
     """One row for each pattern of bins in each group, since each needs a prediction from every draw."""
     group_of_row = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
-    examples, pattern_of_row = find_patterns([group_of_row, *bins], len(rows))
-    distinct = rows.take(examples).weighted(np.bincount(pattern_of_row, rows.weights).astype(np.float64))
-    return distinct, np.searchsorted(group_of_row[examples], np.arange(len(edges)))
+    examples, pattern_of_row = find_patterns([group_of_row, *bins], len(weights))
+    units = np.bincount(pattern_of_row, weights).astype(np.float32)
+    return bins.take(examples, axis=1), units, np.searchsorted(group_of_row[examples], np.arange(len(edges)))

@@ -1,19 +1,12 @@
-"""Predictions and totals from a chain's draws.
-
-The distinct terms, called boxes, are each evaluated once for a stretch of rows, whichever draws use them. Under an
-identity link a total needs only each box's total, and no prediction at all.
-"""
+"""A chain's draws, arranged by their distinct terms, called boxes, which recur from draw to draw."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand_plugins.numerics.kernels import kernel, step
-from evenhand_plugins.numerics.trees.rules import pass_left
+from evenhand_plugins.numerics.kernels import kernel
 from evenhand_plugins.numerics.trees.state import LEAF, MAX_DEPTH, Array
 
-_TOTAL_ROWS = 1024  # At a time, so that the masses along a path stay in the first-level cache.
-_PREDICTED_ROWS = 192  # The same for draws x rows, in the second.
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -48,22 +41,6 @@ def build_ensemble(terms: Array) -> Ensemble:
     )
     _fill_entries(terms, ranks, starts.copy(), ensemble)
     return ensemble
-
-
-def totals(ensemble: Ensemble, bins: Array, weights: Array, edges: Array) -> Array:
-    """Weighted sums of the trees' sum, as groups x draws. Group g is the rows edges[g] to edges[g + 1]."""
-    sums = np.zeros((len(edges) - 1, ensemble.draws))
-    masses = np.empty((MAX_DEPTH + 1, _TOTAL_ROWS), np.float32)
-    _sum_groups(ensemble, bins, weights, edges, masses, np.empty(len(ensemble.boxes)), sums)
-    return sums
-
-
-def predict(ensemble: Ensemble, bins: Array, out: Array, *, offset: float, scale: float, probit: bool) -> None:
-    """Write offset + scale x the trees' sum into `out` (float32, draws x rows), or its normal probability."""
-    masses = np.ones((MAX_DEPTH + 1, _PREDICTED_ROWS), np.float32)
-    _predict_rows(
-        ensemble, bins, offset, scale, probit, masses, np.empty((ensemble.draws, _PREDICTED_ROWS), np.float32), out
-    )
 
 
 @kernel
@@ -103,67 +80,3 @@ def _fill_entries(terms: Array, box_of_term: Array, next_entry: Array, ensemble:
             ensemble.draw_of_entry[next_entry[box]] = draw
             ensemble.coefficients[next_entry[box]] = terms[index].coefficient
             next_entry[box] += 1
-
-
-@step
-def _enter(ensemble: Ensemble, box: int, bins: Array, start: int, stop: int, masses: Array) -> float:
-    """Narrow the parent's masses, which depth-first order has left one level up, to this box."""
-    rule, depth = ensemble.boxes[box], ensemble.depths[box]
-    return pass_left(rule, rule.sharpness, bins[rule.variable, start:stop], masses[depth - 1], masses[depth])
-
-
-@kernel
-def _sum_groups(
-    ensemble: Ensemble, bins: Array, weights: Array, edges: Array, masses: Array, in_box: Array, sums: Array
-) -> None:
-    for group in range(len(sums)):
-        for box in range(len(in_box)):
-            in_box[box] = 0
-        for start in range(edges[group], edges[group + 1], _TOTAL_ROWS):
-            stop = min(start + _TOTAL_ROWS, edges[group + 1])
-            for row in range(start, stop):
-                masses[0, row - start] = weights[row]
-                in_box[0] += weights[row]
-            for box in range(1, len(in_box)):
-                in_box[box] += _enter(ensemble, box, bins, start, stop, masses)
-        for box in range(len(in_box)):
-            for entry in range(ensemble.starts[box], ensemble.starts[box + 1]):
-                sums[group, ensemble.draw_of_entry[entry]] += ensemble.coefficients[entry] * in_box[box]
-
-
-@kernel
-def _predict_rows(
-    ensemble: Ensemble, bins: Array, offset: float, scale: float, probit: bool, masses: Array, sums: Array, out: Array
-) -> None:
-    for start in range(0, out.shape[1], _PREDICTED_ROWS):
-        stop = min(start + _PREDICTED_ROWS, out.shape[1])
-        for draw in range(ensemble.draws):
-            for row in range(_PREDICTED_ROWS):
-                sums[draw, row] = offset
-        for box in range(len(ensemble.boxes)):
-            if box:
-                _enter(ensemble, box, bins, start, stop, masses)
-            mass = masses[ensemble.depths[box]]
-            for entry in range(ensemble.starts[box], ensemble.starts[box + 1]):
-                line, coefficient = (
-                    sums[ensemble.draw_of_entry[entry]],
-                    np.float32(scale * ensemble.coefficients[entry]),
-                )
-                for row in range(_PREDICTED_ROWS):
-                    line[row] += coefficient * mass[row]
-        for draw in range(ensemble.draws):
-            line, result = sums[draw], out[draw, start:stop]
-            for row in range(stop - start):
-                result[row] = _normal_probability(line[row]) if probit else line[row]
-
-
-@step
-def _normal_probability(score: np.float32) -> np.float32:
-    """Abramowitz and Stegun's formula 26.2.19, good to 1.5e-7, which needs no exp."""
-    size, base = min(abs(score), np.float32(8)), np.float32(0)
-    for coefficient in (0.0000053830, 0.0000488906, 0.0000380036, 0.0032776263, 0.0211410061, 0.0498673470, 1.0):
-        base = base * size + np.float32(coefficient)
-    for _ in range(4):
-        base *= base
-    tail = np.float32(0.5) / base
-    return tail if score < 0 else np.float32(1) - tail
