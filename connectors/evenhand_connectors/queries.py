@@ -36,8 +36,8 @@ class Queries:
         The result has the keys and the measures. With several groupings, each key then has a flag that is 1 in the
         rows of those that leave it out.
         """
-        inputs = [self._key(key).as_(f"k{index}") for index, key in enumerate(keys)]
-        inputs += [self._summand(measure).as_(f"m{index}") for index, measure in enumerate(measures)]
+        inputs = [self._key(key).as_(f"k{index}", copy=False) for index, key in enumerate(keys)]
+        inputs += [self._summand(measure).as_(f"m{index}", copy=False) for index, measure in enumerate(measures)]
         names = [exp.column(f"k{index}") for index in range(len(keys))]
         sums = [
             double(exp.Count(this=exp.Star()) if measure == Measure() else exp.Sum(this=exp.column(f"m{index}"))).as_(
@@ -45,9 +45,11 @@ class Queries:
             )
             for index, measure in enumerate(measures)
         ]
-        query = exp.select(*names, *sums).from_(exp.select(*inputs).from_(self.source).subquery("inputs"), copy=False)
+        # sqlglot copies the whole tree at each step unless told not to, which takes longer than many a query.
+        rows = exp.select(*inputs).from_(self.source.copy(), copy=False).subquery("inputs", copy=False)
+        query = exp.select(*names, *sums).from_(rows, copy=False)
         if len(groupings) == 1:
-            return query.group_by(*names) if names else query
+            return query.group_by(*(name.copy() for name in names), copy=False) if names else query
         flags = [exp.Grouping(expressions=[name.copy()]).as_(f"g{index}") for index, name in enumerate(names)]
         sets = [exp.Tuple(expressions=[names[index].copy() for index in grouping]) for grouping in groupings]
         query.set("group", exp.Group(grouping_sets=[exp.GroupingSets(expressions=sets)]))

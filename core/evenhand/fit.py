@@ -96,13 +96,14 @@ class Fit(ABC):
         `stat` is `mean`, `total`, `quantile:0.5` or `ratio:DENOMINATOR`. `confidence` and `blanks` default to
         those of `adjust`.
         """
-        found = self._estimates(outcomes, self._names(by), stat, self._settings(confidence=confidence, blanks=blanks))
+        settings = self._settings(confidence=confidence, blanks=blanks)
+        found = self._estimates(outcomes, self._names(by), Request.parse(stat), settings)
         return pl.concat(estimates.table for estimates in found)
 
     def differences(self, outcomes: str | Iterable[str], by: str | Iterable[str], stat: str = "mean") -> pl.DataFrame:
         """For each outcome and level, one row for each pair of groups: the first less the second."""
         settings = self.problem.settings
-        found = self._estimates(outcomes, self._names(by), stat, settings)
+        found = self._estimates(outcomes, self._names(by), replace(Request.parse(stat), compared=True), settings)
         if any(estimates.covariances is None for estimates in found):
             self._refuse(f"differences of a {stat}")
         return pl.concat(estimates.differences(settings.confidence) for estimates in found)
@@ -111,7 +112,8 @@ class Fit(ABC):
         """Each outcome overall, and by each of the terms `by` in turn; `a:b` crosses two."""
         banner = [(), *parse_terms(() if by is None else by)]
         outcomes, settings = self._names(outcomes), self.problem.settings
-        return crosstab([self._estimates(outcomes, term, "mean", settings) for term in banner], self.study)
+        request = Request("mean", compared=True)
+        return crosstab([self._estimates(outcomes, term, request, settings) for term in banner], self.study)
 
     def regress(self, formula: str, family: Family = "gaussian", *, confidence: float | None = None) -> pl.DataFrame:
         """Weighted linear or logistic regression, one row per coefficient, beside the unweighted fit."""
@@ -180,8 +182,7 @@ class Fit(ABC):
 
         write_page(fit_page(self, command), path, self.study.sources)
 
-    def _estimates(self, outcomes: Names, by: Sequence[str], stat: str, settings: Settings) -> list[Estimates]:
-        request = Request.parse(stat)
+    def _estimates(self, outcomes: Names, by: Sequence[str], request: Request, settings: Settings) -> list[Estimates]:
         if request.kind == "total":
             self._require_scale("Totals")
         read = collect(lambda name: read_outcome(self.study.aligner, name), self._names(outcomes))

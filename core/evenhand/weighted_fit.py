@@ -14,7 +14,7 @@ from evenhand.data.outcomes import Outcome, read_outcome
 from evenhand.data.tables import Destination, is_weight_column
 from evenhand.errors import DataError, UsageError, counted, explained, suggest
 from evenhand.fit import Fit, Replicates
-from evenhand.inference.differences import Estimates
+from evenhand.inference.differences import Estimates, require_comparable
 from evenhand.inference.domains import Domains, sample_domains
 from evenhand.inference.formulas import build_model
 from evenhand.inference.regression import Family, regress
@@ -121,6 +121,8 @@ class WeightedFit(Fit):
         self, outcomes: Sequence[Outcome], by: Sequence[str], request: Request, settings: Settings
     ) -> list[Estimates]:
         domains = sample_domains(self.study.aligner, by, self.problem.positions)
+        if request.compared:
+            require_comparable(domains.count)
         return [self._estimate_one(outcome, domains, request, settings) for outcome in outcomes]
 
     def _estimate_one(self, outcome: Outcome, domains: Domains, request: Request, settings: Settings) -> Estimates:
@@ -140,9 +142,10 @@ class WeightedFit(Fit):
         elif blanks:
             self._report_blanks(outcome.name, blanks, request, settings)
         problem = weighting.problem
+        covariances: list[Floats] | None = [] if request.compared and request.kind != "quantile" else None
         sample = WeightedSample(
             weighting.weights, weighting.variance, problem.design, answered, domain_of_row, domains.count,
-            settings.confidence,
+            settings.confidence, covariances,
         )  # fmt: skip
 
         def summarise(values: Floats) -> Summary:
@@ -159,13 +162,7 @@ class WeightedFit(Fit):
         summaries = [(level, summarise(values)) for level, values in outcome.parts(problem.positions)]
         bases = Bases(np.array(list(map(len, sample.members))), sample.effective_n, answered_share)
         table = estimate_table(outcome.name, str(request), summaries, bases, domains, self.name, settings.small_base)
-
-        def covariances() -> Floats:
-            below = {"mean": answered * 1.0, "total": None}.get(request.kind)
-            below = np.nan_to_num(others[0].values[problem.positions]) if others else below
-            return np.array([sample.covariances(values, below) for _, values in outcome.parts(problem.positions)])
-
-        known = None if request.kind == "quantile" else covariances
+        known = (lambda: np.array(covariances)) if covariances else None
         return Estimates(table, list(domains.labels), outcome.is_share, sample.freedom, known)
 
     def _report_blanks(self, name: str, count: int, request: Request, settings: Settings) -> None:

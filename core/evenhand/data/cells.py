@@ -49,6 +49,9 @@ class Cells:
         """Add up repeated keys."""
         if (keys[1:] > keys[:-1]).all():
             return cls(tuple(variables), keys, counts)
+        if keys.max() < len(keys):  # Many rows in few cells need no sorting.
+            present = np.flatnonzero(np.bincount(keys))
+            return cls(tuple(variables), present, np.bincount(keys, counts)[present].astype(np.float64))
         distinct, positions = np.unique(keys, return_inverse=True)
         return cls(tuple(variables), distinct, np.bincount(positions, counts).astype(np.float64))
 

@@ -33,8 +33,7 @@ class Estimates:
         """Each pair has the degrees of freedom of its smaller group, which errs on the safe side."""
         from scipy.special import stdtr
 
-        if (count := len(self.freedom)) > MAX_GROUPS_COMPARED:
-            raise DataError(f"{count:,} groups are past the limit of {MAX_GROUPS_COMPARED} that can be compared.")
+        require_comparable(count := len(self.freedom))
         assert self.covariances is not None
         (first, second), covariances = np.triu_indices(count, 1), self.covariances()
         estimates, errors = (self.table[name].to_numpy().reshape(-1, count) for name in ("estimate", "se"))
@@ -52,3 +51,8 @@ class Estimates:
         numbers = {"difference": gaps, "se": se, "lower": lower, "upper": upper, "p_value": p_value}
         columns |= {name: pl.Series(values.ravel(), nan_to_null=True) for name, values in numbers.items()}
         return self.table[rows].select("outcome", "statistic", "level", **columns)
+
+
+def require_comparable(groups: int) -> None:
+    if groups > MAX_GROUPS_COMPARED:
+        raise DataError(f"{groups:,} groups are past the limit of {MAX_GROUPS_COMPARED} that can be compared.")

@@ -55,12 +55,15 @@ class DomainErrors:
 
     def variances(self, values: Floats, domain_of_row: Integers, domains: int) -> Floats:
         """NaN where the columns leave so little of a domain's values that only its own residuals can say how much."""
-        own, fitted, crossed = self._parts(values, domain_of_row, domains, _along_rows)
-        return np.where((variances := own + fitted - crossed) > _LEAST_SHARE * (own + fitted), variances, np.nan)
+        return _difference(*self._parts(values, domain_of_row, domains, _along_rows))
 
     def covariances(self, values: Floats, domain_of_row: Integers, domains: int) -> Floats:
+        """With NaN on the diagonal in the same places."""
         own, fitted, crossed = self._parts(values, domain_of_row, domains, np.inner)
-        return (np.diag(own) if own.ndim == 1 else own) + fitted - (crossed + crossed.T) / 2
+        own = np.diag(own) if own.ndim == 1 else own
+        covariances = own + fitted - (crossed + crossed.T) / 2
+        np.fill_diagonal(covariances, _difference(own.diagonal(), fitted.diagonal(), crossed.diagonal()))
+        return covariances
 
     def _parts(
         self, values: Floats, domain_of_row: Integers, domains: int, inner: Callable[[Floats, Floats], Floats]
@@ -109,3 +112,7 @@ class DomainErrors:
 
 def _along_rows(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", first, second))
+
+
+def _difference(own: Floats, fitted: Floats, crossed: Floats) -> Floats:
+    return np.where((left := own + fitted - crossed) >= _LEAST_SHARE * (own + np.abs(fitted)), left, np.nan)

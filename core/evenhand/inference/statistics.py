@@ -52,8 +52,8 @@ class DomainRatios:
             return self.numerator
         below = self._denominators(weights)
         ratios = np.nan_to_num(self._totals(weights * self.numerator) / below)
-        deviations = self.numerator - ratios[self.domain_of_row] * self.denominator
-        return np.asarray(deviations * np.nan_to_num(1 / below)[self.domain_of_row])
+        deviations = self.numerator - ratios.take(self.domain_of_row) * self.denominator
+        return np.asarray(deviations * np.nan_to_num(1 / below).take(self.domain_of_row))
 
     def influences(self, weights: Floats) -> Iterator[Floats]:
         influence = self.influence(weights)
@@ -90,6 +90,7 @@ class Request:
 
     kind: Literal["mean", "total", "quantile", "ratio"]
     argument: str = ""
+    compared: bool = False  # The groups' differences are wanted too.
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.argument}" if self.argument else self.kind

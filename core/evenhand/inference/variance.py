@@ -46,14 +46,16 @@ class Linearisation:
             return np.sqrt([self._variance(values) for values in statistic.influences(self.weights)])
         values, domain_of_row = statistic.influence(self.weights), statistic.domain_of_row
         variances = together.variances(values, domain_of_row, statistic.domains)
-        variances[np.bincount(domain_of_row, values != 0, statistic.domains) == 0] = 0
         for domain in np.flatnonzero(np.isnan(variances)):
             variances[domain] = self._variance(values * (domain_of_row == domain))
         return np.sqrt(variances)
 
     def covariances(self, statistic: Statistic) -> Floats:
+        self.problem.design.require_two_units()
         if isinstance(statistic, DomainRatios) and (together := self._together(statistic)):
-            return together.covariances(statistic.influence(self.weights), statistic.domain_of_row, statistic.domains)
+            found = together.covariances(statistic.influence(self.weights), statistic.domain_of_row, statistic.domains)
+            if not np.isnan(found).any():
+                return found
         deviations = np.array([self._deviations(values) for values in statistic.influences(self.weights)])
         return np.asarray(deviations @ deviations.T)
 
@@ -102,5 +104,6 @@ class Replication:
         return self.resampling.standard_errors(statistic.at(self.weights), statistic.at_each(self.replicates))
 
     def covariances(self, statistic: Statistic) -> Floats:
-        deviations = statistic.at_each(self.replicates) - statistic.at(self.weights)
+        estimate, replicated = statistic.at(self.weights), statistic.at_each(self.replicates)
+        deviations = (replicated - estimate) * (self.resampling.standard_errors(estimate, replicated) != 0)
         return np.asarray(deviations.T * self.resampling.scales @ deviations)

@@ -8,14 +8,17 @@ import numpy as np
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.design import Design
 from evenhand.inference.intervals import critical_values, share_interval, wald_interval
-from evenhand.inference.statistics import DomainRatios, Statistic, effective_size, weighted_quantiles
+from evenhand.inference.statistics import DomainRatios, effective_size, weighted_quantiles
 from evenhand.inference.table import Summary
 from evenhand.inference.variance import Variance
 
 
 @dataclass(frozen=True)
 class WeightedSample:
-    """Weighted rows in domains, of which those `answered` have the outcome. Blank values must be 0."""
+    """Weighted rows in domains, of which those `answered` have the outcome. Blank values must be 0.
+
+    `covariances`, if it is a list, gains those between the domains for each ratio or total that is estimated.
+    """
 
     weights: Floats
     variance: Variance
@@ -24,6 +27,7 @@ class WeightedSample:
     domain_of_row: Integers
     domains: int
     confidence: float
+    covariances: list[Floats] | None = None
 
     @cached_property
     def members(self) -> list[Integers]:
@@ -48,13 +52,13 @@ class WeightedSample:
         return Summary(share, se, *share_interval(share, se, self.confidence, self.freedom, self.effective_n))
 
     def ratio(self, numerator: Floats, denominator: Floats) -> Summary:
-        estimate, se = self._with_errors(self._ratios(numerator * self.answered, denominator * self.answered))
+        estimate, se = self._with_errors(numerator * self.answered, denominator * self.answered)
         # A ratio within a single unit has no deviation to measure, which is not the same as no error.
         se = np.where((self.freedom > 0) & ~np.isnan(estimate), se, np.nan)
         return Summary(estimate, se, *wald_interval(estimate, se, self.confidence, self.freedom))
 
     def total(self, values: Floats) -> Summary:
-        estimate, se = self._with_errors(self._ratios(values, None))
+        estimate, se = self._with_errors(values, None)
         return Summary(estimate, se, *wald_interval(estimate, se, self.confidence, self.freedom))
 
     def quantile(self, values: Floats, share: float) -> Summary:
@@ -65,16 +69,12 @@ class WeightedSample:
         se = (upper - lower) / (2 * critical_values(self.confidence, self.freedom))
         return Summary(estimate, se, lower, upper)
 
-    def covariances(self, numerator: Floats, denominator: Floats | None) -> Floats:
-        """Between the domains' ratios, or their totals."""
-        below = None if denominator is None else denominator * self.answered
-        return self.variance.covariances(self._ratios(numerator * self.answered, below))
-
-    def _ratios(self, numerator: Floats, denominator: Floats | None) -> DomainRatios:
-        return DomainRatios(numerator, denominator, self.domain_of_row, self.domains)
-
-    def _with_errors(self, statistic: Statistic) -> tuple[Floats, Floats]:
-        return statistic.at(self.weights), self.variance.standard_errors(statistic)
+    def _with_errors(self, numerator: Floats, denominator: Floats | None) -> tuple[Floats, Floats]:
+        statistic = DomainRatios(numerator, denominator, self.domain_of_row, self.domains)
+        if self.covariances is None:
+            return statistic.at(self.weights), self.variance.standard_errors(statistic)
+        self.covariances.append(self.variance.covariances(statistic))
+        return statistic.at(self.weights), np.sqrt(self.covariances[-1].diagonal())
 
     def _quantiles(self, values: Floats, shares: Floats) -> Floats:
         pairs = zip(self.members, shares, strict=True)

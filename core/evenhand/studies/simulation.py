@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from evenhand.options import Options, option
 from evenhand.propensity import fit_propensity
 from evenhand.studies.candidates import Candidate
 from evenhand.studies.mechanisms import biased_mechanism
-from evenhand.studies.trials import KEY, World, run_trial
+from evenhand.studies.trials import KEY, World, run_trials
 from evenhand.study import Study
 
 if TYPE_CHECKING:
@@ -90,17 +91,14 @@ def simulate(
     if round(min(plan.fractions) * len(chances)) < 2:
         raise DataError(f"{min(plan.fractions):g} of {len(chances):,} units is no sample.", "Give larger --fractions.")
     world = _world(study, chances, outcomes, plan, {name: shared[name] for name in shared if name not in _READING})
-    tasks = [
-        (fraction, (context.seed, place, sample))
-        for sample in range(plan.samples)
-        for place, fraction in enumerate(plan.fractions)
-    ]
-    pool = Parallel(plan.workers or -1, return_as="generator")
+    task = partial(delayed(run_trials), engine, world, chosen, plan.fractions, context.seed)
     rows = []
-    context.progress("simulating", 0, len(tasks))
-    for done, found in enumerate(pool(delayed(run_trial)(engine, world, chosen, *task) for task in tasks), 1):
+    context.progress("simulating", 0, plan.samples)
+    for done, found in enumerate(
+        Parallel(plan.workers or -1, return_as="generator")(map(task, range(plan.samples))), 1
+    ):
         rows += found
-        context.progress("simulating", done, len(tasks))
+        context.progress("simulating", done, plan.samples)
     trials = pl.DataFrame([{"failure": None} | row for row in rows], infer_schema_length=None)
     trials = trials.cast({"level": pl.String, "failure": pl.String}).select(
         *_KEYS, pl.exclude(*_KEYS, "failure"), "failure"

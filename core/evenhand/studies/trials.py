@@ -1,4 +1,4 @@
-"""One sample of a simulation, adjusted by every candidate. This is what runs in the worker processes."""
+"""Samples of a simulation, each adjusted by every candidate. This is what runs in the worker processes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,19 @@ class World:
     shared: Mapping[str, Any]
 
 
-def run_trial(
+def run_trials(
+    engine: "Engine", world: World, chosen: Mapping[str, Candidate], fractions: Sequence[float], seed: int, sample: int
+) -> list[dict[str, Any]]:
+    """One at each fraction. They share the cost of sending the frame to a worker and of counting it."""
+    engine = engine.remembering()
+    return [
+        row
+        for place, fraction in enumerate(fractions)
+        for row in _trial(engine, world, chosen, fraction, (seed, place, sample))
+    ]
+
+
+def _trial(
     engine: "Engine", world: World, chosen: Mapping[str, Candidate], fraction: float, seed: Sequence[int]
 ) -> list[dict[str, Any]]:
     random, count = np.random.default_rng(seed), round(fraction * world.units.height)
@@ -46,7 +58,6 @@ def run_trial(
     sides = (Sample(world.units[drawn], link=KEY), world.units, world.terms)
     shared = {**world.shared, "seed": int(random.integers(2**31))}
     yardstick: Problem | None = None
-    engine = engine.remembering()
     rows = []
     for label, candidate in chosen.items():
         fit, figures = None, {}
