@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
 
+_CACHE_LINE = 64
 # Reordering sums lets loops vectorise. Infinities and NaN keep their meaning.
 _FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
 # numba notices a change only in a kernel's own file, not in the kernels that it calls.
@@ -33,6 +36,14 @@ def step(function: F) -> F:
     """A small part of a kernel, compiled into its callers."""
     options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, numba.njit(fastmath=_FASTMATH, error_model="numpy", forceinline=True, **options)(function))
+
+
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy that starts on a cache line. Vectors that straddle two take half as long again."""
+    room = np.empty(array.size + _CACHE_LINE, array.dtype)
+    copy = room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][: array.size].reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def is_compiled(function: Any) -> bool:

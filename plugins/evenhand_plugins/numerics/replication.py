@@ -1,16 +1,28 @@
 """Calibrates many replicates at once. Each is close to the full sample, so all share its solution and curvature."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from evenhand.plugin import Flags, Floats, Integers
 from evenhand_plugins.numerics.calibration import Calibration, Point
 from evenhand_plugins.numerics.distances import Distance, Linear, Raking
-from evenhand_plugins.numerics.kernels import in_threads, kernel
+from evenhand_plugins.numerics.kernels import aligned, in_threads, kernel, step
 from evenhand_plugins.numerics.patterns import find_patterns
 
 _TOLERANCE = 1e-9
 _MAX_PASSES = 30
 _LANES = 32  # Replicates that go through the rows side by side.
+
+
+class Ratios(NamedTuple):
+    """A row's ratios are the product or sum of its cells' entries in `tables` (cells x lanes), within the bounds."""
+
+    tables: Floats
+    multiply: bool
+    lower: float
+    upper: float
+    line: Floats  # Room for one row's.
 
 
 def solve_replicates(calibration: Calibration, distance: Distance, solution: Point, bases: Floats) -> Flags:
@@ -23,19 +35,19 @@ def solve_replicates(calibration: Calibration, distance: Distance, solution: Poi
     keys = np.column_stack([block.keys + start for block, start in zip(design.blocks, starts, strict=False)])
     # Rows with the same keys get the same ratio, so only their sum matters.
     examples, pattern_of_row = find_patterns(keys.T, len(keys))
-    keys, pattern_of_row = keys[examples], pattern_of_row.astype(np.uint32)
+    keys, pattern_of_row = keys[examples].astype(np.uint32), pattern_of_row.astype(np.uint32)
 
     def solve(group: Floats) -> Flags:
-        base, ratios = np.zeros((2, len(keys), _LANES))
+        base, line = aligned(np.broadcast_to(0.0, (len(keys), _LANES))), aligned(np.empty(_LANES))
         _sum_patterns(group, pattern_of_row, base)
         base[:, len(group) :] = base[:, :1]
         coefficients, totals = np.tile(solution.coefficients, (_LANES, 1)), np.empty((design.width, _LANES))
         with np.errstate(over="ignore", invalid="ignore"):
             for _ in range(_MAX_PASSES):
                 tables = np.vstack([block.spread(coefficients.T) for block in design.blocks])
-                sums = np.zeros_like(tables)
-                tables = np.exp(tables) if is_raking else tables
-                _weigh_patterns(keys, tables, is_raking, distance.lower, distance.upper, base, ratios, sums)
+                sums, tables = aligned(np.zeros_like(tables)), aligned(np.exp(tables) if is_raking else tables)
+                ratios = Ratios(tables, is_raking, distance.lower, distance.upper, line)
+                _weigh_patterns(keys, ratios, base, sums)
                 for block, start in zip(design.blocks, starts, strict=False):
                     totals[block.columns] = block.fold(sums[start : start + block.cells])
                 gaps = calibration.targets - totals.T - calibration.ridge * coefficients
@@ -43,7 +55,7 @@ def solve_replicates(calibration: Calibration, distance: Distance, solution: Poi
                 if not (errors > _TOLERANCE).any():
                     break
                 coefficients += gram.solve(np.nan_to_num(gaps, posinf=0, neginf=0))
-        _apply_ratios(group, pattern_of_row, ratios)
+        _apply_ratios(group, keys, pattern_of_row, ratios)
         return np.asarray(errors[: len(group)] <= _TOLERANCE)
 
     return np.concatenate(
@@ -60,39 +72,36 @@ def _sum_patterns(group: Floats, pattern_of_row: Integers, sums: Floats) -> None
 
 
 @kernel
-def _apply_ratios(group: Floats, pattern_of_row: Integers, ratios: Floats) -> None:
+def _apply_ratios(group: Floats, keys: Integers, pattern_of_row: Integers, ratios: Ratios) -> None:
     for row in range(len(pattern_of_row)):
-        own = ratios[pattern_of_row[row]]
+        _fill_line(keys[pattern_of_row[row]], ratios)
         for lane in range(len(group)):
-            group[lane, row] *= own[lane]
+            group[lane, row] *= ratios.line[lane]
 
 
 @kernel
-def _weigh_patterns(
-    keys: Integers,
-    tables: Floats,
-    multiply: bool,
-    lower: float,
-    upper: float,
-    base: Floats,
-    ratios: Floats,
-    sums: Floats,
-) -> None:
-    """One pass for all lanes: each pattern's ratios from its cells' entries, and its weights into their sums."""
-    # A count that the compiler cannot see keeps these loops whole, and so vectorised.
-    lanes = ratios.shape[1]
+def _weigh_patterns(keys: Integers, ratios: Ratios, base: Floats, sums: Floats) -> None:
+    """One pass for all lanes: each pattern's weights into its cells' sums."""
+    line = ratios.line
     for pattern in range(len(keys)):
-        own, start = ratios[pattern], base[pattern]
-        for lane in range(lanes):
-            own[lane] = 1.0
-        for key in keys[pattern]:
-            entry = tables[key]
-            for lane in range(lanes):
-                own[lane] = own[lane] * entry[lane] if multiply else own[lane] + entry[lane]
-        for lane in range(lanes):
-            ratio = own[lane] if own[lane] > lower else lower
-            own[lane] = ratio if ratio < upper else upper
+        _fill_line(keys[pattern], ratios)
+        start = base[pattern]
         for key in keys[pattern]:
             cell = sums[key]
-            for lane in range(lanes):
-                cell[lane] += start[lane] * own[lane]
+            for lane in range(len(line)):
+                cell[lane] += start[lane] * line[lane]
+
+
+@step
+def _fill_line(keys: Integers, ratios: Ratios) -> None:
+    # A count of lanes that the compiler cannot see keeps these loops whole, and so vectorised.
+    line, lower, upper = ratios.line, ratios.lower, ratios.upper
+    for lane in range(len(line)):
+        line[lane] = 1.0
+    for key in keys:
+        entry = ratios.tables[key]
+        for lane in range(len(line)):
+            line[lane] = line[lane] * entry[lane] if ratios.multiply else line[lane] + entry[lane]
+    for lane in range(len(line)):
+        ratio = line[lane] if line[lane] > lower else lower
+        line[lane] = ratio if ratio < upper else upper

@@ -8,20 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand_plugins.numerics.kernels import kernel, step
+from evenhand_plugins.numerics.kernels import aligned, kernel, step
 from evenhand_plugins.numerics.trees.ensemble import Ensemble
 from evenhand_plugins.numerics.trees.rules import pass_left
 from evenhand_plugins.numerics.trees.state import MAX_DEPTH, Array
 
 _TOTAL_ROWS = 1024  # At a time, so that the masses along a path stay in the first-level cache.
 _PREDICTED_ROWS = 192  # The same for draws x rows, in the second.
-_CACHE_LINE = 64
 
 
 def totals(ensemble: Ensemble, bins: Array, weights: Array, edges: Array) -> Array:
     """Weighted sums of the trees' sum, as groups x draws. Group g is the rows edges[g] to edges[g + 1]."""
     sums = np.zeros((len(edges) - 1, ensemble.draws))
-    masses = _aligned_ones(MAX_DEPTH + 1, _TOTAL_ROWS)
+    masses = aligned(np.ones((MAX_DEPTH + 1, _TOTAL_ROWS), np.float32))
     _sum_groups(ensemble, bins, weights, edges, masses, np.empty(len(ensemble.boxes)), sums)
     return sums
 
@@ -46,13 +45,10 @@ class _Stretch(NamedTuple):
 
     @classmethod
     def empty(cls, ensemble: Ensemble) -> "_Stretch":
-        return cls(_aligned_ones(MAX_DEPTH + 1, _PREDICTED_ROWS), _aligned_ones(ensemble.draws, _PREDICTED_ROWS))
-
-
-def _aligned_ones(lines: int, rows: int) -> Array:
-    """Vectors that straddle two cache lines take half as long again."""
-    room = np.ones(lines * rows + _CACHE_LINE, np.float32)
-    return room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][: lines * rows].reshape(lines, rows)
+        return cls(
+            aligned(np.ones((MAX_DEPTH + 1, _PREDICTED_ROWS), np.float32)),
+            aligned(np.ones((ensemble.draws, _PREDICTED_ROWS), np.float32)),
+        )
 
 
 @step
