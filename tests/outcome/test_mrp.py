@@ -131,12 +131,18 @@ def test_a_seed_gives_one_result_at_any_number_of_threads():
         ({"areas": {"area": list("abcdefgg"), "v": range(8)}}, "more than once"),
         ({"areas": {"area": list("abcdefgh"), "v": [None, *range(7)]}}, "no v for area 'a'"),
         ({"areas": {"area": list("abcdefgh"), "v": range(1, 9)}, "shift": "y:v"}, "not a share"),
-        ({**NUTS, "warmup": 0, "draws": 20}, "have not converged"),
     ],
 )
 def test_refusals(options, message):
     with pytest.raises(eh.EvenhandError, match=message):
         mrp(draw_sample(50_000, binary), options).estimate("y")
+
+
+def test_divergent_chains_are_refused():
+    """Without a warm-up, the steps are far too long for an outcome with next to no noise."""
+    sample = draw_sample(50_000, lambda scores, random: scores + 0.01 * random.standard_normal(len(scores)))
+    with pytest.raises(eh.FitError, match="have not converged"):
+        mrp(sample, {**NUTS, "warmup": 0, "draws": 20}).estimate("y")
 
 
 def test_an_outcome_with_one_value_and_a_huge_cross_are_refused():

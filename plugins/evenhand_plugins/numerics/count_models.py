@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from typing import Any, Literal
 
 import numba
@@ -10,7 +9,7 @@ import numpy as np
 
 from evenhand.plugin import Flags, Floats
 from evenhand_plugins.numerics.multilevel.model import Design, Report
-from evenhand_plugins.numerics.pymc_chains import Chains, centred, nuts_steps, quietly, scattered, times
+from evenhand_plugins.numerics.pymc_chains import Chains, normal_effects, nuts_steps, quietly, scattered, times
 
 CountModel = Literal["poisson", "negative-binomial", "bart"]
 
@@ -67,34 +66,25 @@ def _independence(counts: Floats) -> Floats:
 
 
 def _effects(possible: Flags, pairs: bool, respondents: float) -> Any:
-    """Departures from independence. Each sums to zero along its own axes, so that none is confounded with another.
-
-    The sampler sees coefficients over a guess at their posterior spread, so that its steps suit them all alike.
-    """
+    """Departures from independence. Each sums to zero along its own axes, so that none is confounded with another."""
     import pymc as pm
     import pytensor.tensor as pt
 
     codes, varied = np.nonzero(possible), [axis for axis, size in enumerate(possible.shape) if size > 1]
     crossed = list(itertools.combinations(varied, 2)) if pairs else []
-    columns, lines, effect_of, ranks = [np.zeros_like(codes[0])], [np.full((2, 1), -1)], [0], [1]
+    columns, lines, effect_of = [np.zeros_like(codes[0])], [np.full((2, 1), -1)], [0]
     for axes in [*((axis,) for axis in varied), *crossed]:
         shape, start = [possible.shape[axis] for axis in axes], len(effect_of)
         columns.append(start + np.ravel_multi_index([codes[axis] for axis in axes], shape))
         # A coefficient's row and column in its effect's table, numbered apart from all others.
         places = start + np.indices([*shape, 1][:2]).reshape(2, -1)
         lines.append(places if len(axes) == 2 else np.array([np.full_like(places[1], -1), places[1]]))
-        effect_of += [len(ranks)] * places.shape[1]
-        ranks.append(math.prod(size - 1 for size in shape))
+        effect_of += [effect_of[-1] + 1] * places.shape[1]
     scales = pm.Exponential("scales", 1 / _PAIR_SCALE_MEAN, shape=len(crossed)) if crossed else pt.zeros(0)
-    scales = pt.concatenate([np.ones(1 + len(varied)), scales])
-    shrinkage = (1 + scales**2 * (respondents / np.bincount(effect_of))) ** -0.5
-    deviates = pm.Normal("deviates", shape=(len(effect_of), 1))
-    zero_sum = functools.reduce(centred, np.hstack(lines), deviates)
-    shrunk = shrinkage[np.array(effect_of), None] * zero_sum
-    # With this, it is the shrunk deviates that are standard normal.
-    pm.Potential("prior", (zero_sum**2 - shrunk**2).sum() / 2 + (np.array(ranks) * pt.log(shrinkage)).sum())
+    scales, information = pt.concatenate([np.ones(1 + len(varied)), scales]), respondents / np.bincount(effect_of)
+    coefficients = normal_effects(scales[:, None], 1, np.array(effect_of), np.hstack(lines), information)
     design = Design(np.column_stack(columns), np.ones((len(codes[0]), len(columns))))
-    return times(design.matrix(len(effect_of)), scales[np.array(effect_of), None] * shrunk)[:, 0]
+    return times(design.matrix(len(effect_of)), coefficients)[:, 0]
 
 
 def _likelihood(counts: Floats, log_rates: Any, kind: CountModel) -> list[Any]:

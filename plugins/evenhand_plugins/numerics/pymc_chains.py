@@ -1,6 +1,7 @@
 """PyMC's step methods, driven a step at a time: `pm.sample` cannot be resumed, and it logs and starts processes."""
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -29,7 +30,25 @@ def times(matrix: Any, values: Any) -> Any:
     return tensors.structured_dot(tensors.as_sparse_variable(sparse.csr_matrix(matrix)), values)
 
 
-def centred(values: Any, groups: Integers) -> Any:
+def normal_effects(scales: Any, columns: int, effect_of: Integers, lines: Integers, information: Floats) -> Any:
+    """Normal coefficients x `columns`, where `scales` is effects x `columns`.
+
+    They sum to zero within the groups that each row of `lines` numbers; -1 is no group. The sampler sees them over a
+    guess at their posterior spread, from each effect's `information` per coefficient, so one step suits them all.
+    """
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    deviates = pm.Normal("deviates", shape=(len(effect_of), columns))
+    zero_sum = functools.reduce(_centred, lines, deviates)
+    freedom = np.prod([np.where(line < 0, 1, 1 - 1 / np.bincount(line + 1)[line + 1]) for line in lines], axis=0)
+    shrinkage = ((1 + scales**2 * information[:, None]) ** -0.5)[effect_of]
+    # With this, it is the shrunk deviates that are standard normal.
+    pm.Potential("prior", (zero_sum**2 * (1 - shrinkage**2) / 2 + freedom[:, None] * pt.log(shrinkage)).sum())
+    return scales[effect_of] * shrinkage * zero_sum
+
+
+def _centred(values: Any, groups: Integers) -> Any:
     """Each row less the mean of its group; -1 is no group. Independent normal rows become zero-sum normal."""
     from scipy import sparse
 

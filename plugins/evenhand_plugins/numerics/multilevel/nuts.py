@@ -6,9 +6,10 @@ import numpy as np
 
 from evenhand.plugin import FitError
 from evenhand_plugins.numerics.multilevel.model import Draws, Model, Report
-from evenhand_plugins.numerics.pymc_chains import Chains, centred, nuts_steps, quietly, scattered, times
+from evenhand_plugins.numerics.pymc_chains import Chains, normal_effects, nuts_steps, quietly, scattered, times
 
 _MOST_DIVERGENT = 0.03
+_USUAL_VARIANCE = 0.2  # Of a yes or no.
 
 
 class NutsSampler:
@@ -51,8 +52,9 @@ def _priors(model: Model) -> tuple[Any, Any]:
     intercept_sd = pt.sqrt(priors.intercept_sd**2 + moved) * float(model.family != "ordered")
     sds = pt.concatenate([intercept_sd, pt.full((1, predictors), priors.slope_sd), scales])
     effect_of = np.repeat(np.arange(len(sizes) + 2), [1, fixed - 1, *sizes])
-    deviates = pm.Normal("deviates", shape=(model.width, predictors))
-    drawn = sds[effect_of] * centred(deviates, np.where(np.append([0, 0], are_intercepts)[effect_of], effect_of, -1))
+    lines = np.where(np.append([0, 0], are_intercepts)[effect_of], effect_of, -1)[None]
+    curvature = model.respondents.sum() * (1.0 if model.family == "gaussian" else _USUAL_VARIANCE)
+    drawn = normal_effects(sds, predictors, effect_of, lines, curvature / np.array([1, fixed, *sizes]))
     return pt.inc_subtensor(drawn[0], -(drawn[1:fixed] * model.centres[1:, None]).sum(axis=0)), scales
 
 
