@@ -29,9 +29,8 @@ def read_labelled(path: Path) -> tuple[pl.DataFrame, dict[str, Labels]]:
         ranges = [(rule["lo"], rule["hi"]) for rule in facts.missing_ranges.get(name, ())]
         missing = [low if isinstance(low, str) else (low, high) for low, high in ranges]
         coded = {str(level_of(code)): str(text) for code, text in values.get(name, {}).items()}
-        own = Labels(
-            coded, [*missing, *facts.missing_user_values.get(name, ())], facts.column_names_to_labels.get(name)
-        )
+        missing += facts.missing_user_values.get(name, ())
+        own = Labels(coded, missing, facts.column_names_to_labels.get(name), facts.variable_measure.get(name))
         if own.values or own.missing or own.title:
             labels[name] = own
     tagged = facts.missing_user_values

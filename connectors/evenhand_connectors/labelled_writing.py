@@ -30,9 +30,14 @@ def write_spss(rows: Dataset, frame: pl.DataFrame, path: Path) -> None:
         for name, labels in described.items()
         if labels.values
     }
+    frame = _plain(frame)
+    looks = {
+        "variable_format": {column.name: "F11.0" for column in frame if column.dtype.is_integer()},
+        "variable_measure": {name: labels.measure for name, labels in described.items() if labels.measure},
+    }
     with readstat(f"write {path.name}") as library:
         library.write_sav(
-            _plain(frame), str(path), missing_ranges=missing, variable_value_labels=values, **_titles(described, 255)
+            frame, str(path), **looks, missing_ranges=missing, variable_value_labels=values, **_titles(described, 255)
         )
 
 

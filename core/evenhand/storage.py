@@ -1,5 +1,6 @@
 """Hands sources and destinations to the connector that knows them."""
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -34,7 +35,8 @@ class Storage(ABC):
         if destination.table is None:
             require_no_input(destination.path, inputs)
         elif destination.replace and destination.key is None and any(_is_same(destination, read) for read in inputs):
-            raise UsageError(f"{destination.table} is an input, and would be replaced.", "Add --id to update it.")
+            way_out = "Add --id to update it." if destination.columns else "Name another table."
+            raise UsageError(f"{destination.table} is an input, and would be replaced.", way_out)
         if not any(connector.write(rows, destination) for connector in reversed(self.connectors)):
             way_out = "Name a .csv, .tsv, .json, .parquet, .xlsx, .sav or .dta file, or a database with --output-table."
             raise UsageError(f"No connector writes {_describe(destination)}.", way_out)
@@ -43,7 +45,15 @@ class Storage(ABC):
 def require_no_input(path: Path | None, inputs: Sequence[Source]) -> None:
     read = [source.file for source in inputs if source.file and source.file.exists()]
     if path and path.exists() and any(map(path.samefile, read)):
-        raise UsageError(f"{path} is an input, and would be overwritten.", "Write to another file.")
+        way_out = "Write to another file, or if it is a database add --output-table."
+        raise UsageError(f"{path} is an input, and would be overwritten.", way_out)
+
+
+def page_path(name: str | os.PathLike[str]) -> Path:
+    """A slip must not turn a file of data into a page."""
+    if (path := Path(name).expanduser()).suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"A report's name ends in .html, and {name} does not.", "A browser can print it to PDF.")
+    return path
 
 
 def _is_same(destination: Source, read: Source) -> bool:

@@ -41,7 +41,7 @@ class Study:
             given = f"{census.name} has only margins" if census else "no --population or --margins was given"
             raise UsageError(
                 f"{method.name} needs the population's {method.need}, but {given}.",
-                f"These methods fit: {listing(fitting, 30)}.",
+                f"These methods fit: {listing(fitting, 30)}." if census else f"Add one, or use -m {listing(fitting)}.",
             )
         if self.aligner.settings.bounds and not method.honours_bounds:
             bounded = [other.name for other in self.context.registry.methods(Adjustment) if other.honours_bounds]

@@ -124,3 +124,21 @@ def test_the_demo_moves_every_outcome_towards_the_truth(tmp_path, monkeypatch):
     assert len(rows) == 5
     for _, raw, adjusted, *_, true in rows:
         assert abs(float(adjusted) - float(true)) < abs(float(raw) - float(true))
+
+
+def test_a_report_never_takes_the_place_of_data(run, tmp_path):
+    (tmp_path / "wave2.csv").write_text("kept")
+    result = run("weight", EXAMPLE / "volunteers.csv", "-m", "none", "--report", "wave2.csv")
+    assert (result.exit_code, (tmp_path / "wave2.csv").read_text()) == (2, "kept")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        (["estimate", "-p", EXAMPLE / "margins.csv"], "Give it as --margins"),
+        (["estimate"], "Add one, or use -m none"),
+        (["compare", "-p", EXAMPLE / "population.csv", "-m", "rake,mrp", "--set", "mrp.areas=x.csv"], "mrp failed"),
+    ],
+)
+def test_slips_are_named(run, arguments, told):
+    assert told in run(*arguments, EXAMPLE / "volunteers.csv", "--on", "sex", "-y", "bmi", "-o", "out.csv").stderr

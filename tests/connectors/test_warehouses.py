@@ -278,11 +278,11 @@ def test_passwords_are_removed_and_nothing_else(given, shown):
     assert without_password(given) == shown
 
 
-def test_a_report_does_not_overwrite_the_database_that_a_url_names(run, volunteers):
-    store(volunteers, "sqlite:///poll.db", "poll")
-    refused = run("weight", "sqlite:///poll.db", "--sample-table", "poll", "-m", "none", "--report", "poll.db")
+def test_a_file_does_not_overwrite_the_database_that_a_url_names(run, volunteers):
+    store(volunteers, "sqlite:///poll.csv", "poll")
+    refused = run("weight", "sqlite:///poll.csv", "--sample-table", "poll", "-m", "none", "-o", "poll.csv")
     assert "is an input" in refused.stderr
-    assert len(eh.adjust(eh.Sample("poll.db", table="poll"), method="none").weights) == volunteers.height
+    assert len(eh.adjust(eh.Sample("poll.csv", table="poll"), method="none").weights) == volunteers.height
 
 
 def test_compare_asks_the_database_nothing_twice(volunteers, population):

@@ -189,3 +189,11 @@ def test_factorising_loses_nothing(distinct, seed):
 def test_stray_text_does_not_turn_a_quantity_into_a_category():
     with pytest.raises(eh.DataError, match="population also has '#DIV/0!'"):
         eh.adjust({"v": range(40)}, {"v": [*map(str, range(40)), "#DIV/0!"]}, "v", "calibrate")
+
+
+def test_a_reference_survey_is_not_taken_for_a_frame_in_silence(volunteers, population):
+    survey = population.with_columns(weight=2.5)
+    with pytest.raises(eh.DataError, match="--population-weight weight"):
+        eh.adjust(volunteers, survey.head(900), "sex")
+    assert "--population-weight" in eh.adjust(volunteers, survey, "sex").notes[0]
+    assert not eh.adjust(volunteers, eh.Population(survey, weight="weight"), "sex").notes

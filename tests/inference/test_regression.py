@@ -73,3 +73,14 @@ def test_declared_order_decides_the_level_that_is_modelled():
     sample = pd.DataFrame({"d": pd.Categorical(["case", "control", "control"], ["control", "case"])})
     row = eh.adjust(sample, method="none").regress("d ~ 1", "binomial").row(0, named=True)
     assert (row["outcome"], row["estimate"]) == ("d[case]", pytest.approx(np.log(1 / 2)))
+
+
+def test_the_reference_level_can_be_chosen(volunteers):
+    found = eh.adjust(volunteers, method="none").regress('bmi ~ C(health, Treatment("Poor"))')["estimate"]
+    assert found[0] == pytest.approx(volunteers.filter(health="Poor")["bmi"].mean())
+
+
+def test_separation_names_the_level(volunteers):
+    sample = volunteers.with_columns(y=(pl.col("bmi") > 27) & (pl.col("health") != "Poor"))
+    with pytest.raises(eh.FitError, match=r"\(health\[T.Poor\]\)"):
+        eh.adjust(sample, method="none").regress("y ~ health + age", "binomial")

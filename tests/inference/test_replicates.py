@@ -146,3 +146,18 @@ def test_logits_replicates_solved_together_are_those_refitted_in_turn(volunteers
     assert_allclose(
         together, [weighting.resampling.rerun(number, weighting.reweigh) for number in range(12)], rtol=1e-6
     )
+
+
+def test_raking_to_a_survey_is_linearised_where_the_weights_stand():
+    """Heavy selection and an interaction set the regressions under base and final weights far apart."""
+    random = np.random.default_rng(0)
+
+    def people(count, share):
+        a, b = (random.random(count) < share for _ in "ab")
+        return pl.DataFrame({"a": a, "b": b, "y": 5.0 * (a & b) + random.standard_normal(count), "w": 100.0})
+
+    sides = (people(20_000, 0.2), eh.Population(people(500, 0.8), weight="w"), "a,b")
+    errors = [
+        eh.adjust(*sides, **how).estimate("y", "a")["se"] for how in ({}, {"variance": "bootstrap", "replicates": 600})
+    ]
+    assert_allclose(*errors, rtol=0.08)

@@ -15,6 +15,7 @@ from evenhand.data.variables import split_names
 from evenhand.errors import UsageError
 from evenhand.options import Options
 from evenhand.settings import Settings
+from evenhand.storage import page_path
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
@@ -64,6 +65,11 @@ def recodes(context: click.Context, parameter: click.Parameter, texts: Sequence[
 
 def shares(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, str] | None:
     return pairs(context, parameter, [pair.rstrip("% ") for text in texts for pair in text.split(",")])
+
+
+def page(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
+    """Checked now, since the fit may be long."""
+    return name and str(page_path(name))
 
 
 def interval(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[float, ...] | None:
@@ -138,7 +144,9 @@ groups: Decorator[Any] = click.option(
     "--by", metavar="VARS", multiple=True, callback=names, help="Estimate in each group."
 )
 
-report: Decorator[Any] = click.option("--report", metavar="FILE", help="Also write a self-contained HTML report.")
+report: Decorator[Any] = click.option(
+    "--report", metavar="FILE", callback=page, help="Also write a self-contained HTML report."
+)
 
 inference: Decorator[Any] = together(
     setting("blanks"),

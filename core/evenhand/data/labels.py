@@ -23,6 +23,7 @@ class Labels:
     values: Mapping[str, str] = field(default_factory=dict)
     missing: Sequence[tuple[float, float] | str] = ()
     title: str | None = None
+    measure: str | None = None  # SPSS's nominal, ordinal or scale.
 
     def is_missing(self, code: Level) -> bool:
         number = match_key(code)

@@ -6,15 +6,16 @@ from functools import partial
 import numpy as np
 
 from evenhand.data.alignment import Aligner, one_spelling
-from evenhand.data.dataset import Dataset
+from evenhand.data.dataset import Dataset, matching_name
 from evenhand.data.design import read_design
 from evenhand.data.levels import is_total, level_of, show
 from evenhand.data.link import Link
 from evenhand.data.outcomes import read_outcome
-from evenhand.data.population import Need
+from evenhand.data.population import AlignedPopulation, Need
 from evenhand.data.problem import Note, Problem
 from evenhand.data.sources import Sample
 from evenhand.data.support import drop_unmatched, within_limits
+from evenhand.data.table_census import TableCensus
 from evenhand.data.variables import Category, Rows, Term
 from evenhand.errors import DataError, collect, listing
 
@@ -41,6 +42,10 @@ def pose(
     aligned = one_spelling([*terms, *((name,) for name in others)])
     aligner.require_other_recodes(aligned)
     codings, columns, population = aligner.align(aligned)
+    if population and isinstance(aligner.census, TableCensus):
+        _require_frame(
+            population, [name for name in aligner.census.unused_weights if not matching_name(name, codings)], note
+        )
     for name, coding in codings.items():
         if coding.merged and isinstance(variable := coding.variable, Category):
             merged = [show(variable.levels[place]) for place in np.flatnonzero(np.bincount(coding.merged) > 1)]
@@ -76,3 +81,14 @@ def _require_no_total_row(table: Dataset) -> None:
     first = table.frame.to_series()
     if table.text_format and is_total(level_of(first[-1])) and len(first) > 1 == (first == first[-1]).sum():
         raise DataError(f"The last row of {table.name} is a total, not a respondent.", "Remove it.")
+
+
+def _require_frame(population: AlignedPopulation, weights: Sequence[str], note: Note) -> None:
+    """A reference survey taken for a frame gives a plausible and wrong answer."""
+    for name in weights[:1]:
+        if population.size is None:
+            raise DataError(
+                f"{population.name} has fewer rows than the sample, and a column {name!r}, so it is hardly a frame.",
+                f"Add --population-weight {name}. If they count alike, add --population-size.",
+            )
+        note(f"Each row of {population.name} counts once. If {name} is a survey's weight, add --population-weight.")

@@ -23,6 +23,7 @@ from evenhand.errors import DataError, EvenhandError, UsageError, collect
 from evenhand.settings import Settings
 
 _COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "pop", "population")
+_WEIGHT_NAME = re.compile(r"((survey|sampl(e|ing)|person|design|final|base) ?|p)?weights?|(\w+ ?)?(wt|wgt)|pwgtp")
 _HEAD_ROWS = 2_000
 _BATCH_ROWS = 100_000
 
@@ -45,6 +46,8 @@ class TableCensus:
         self._count_like = [column for column in self._schema if name_key(column) in _COUNT_NAMES]
 
     def require(self, name: str) -> None:
+        if matching_name(name, self._schema) is None and {"variable", "level"} <= set(map(name_key, self._schema)):
+            raise DataError(f"{self.name} holds margins, not a population's rows.", "Give it as --margins.")
         column = self._column(name)
         counts = [other for other in self._count_like if other != column]
         if self.kind == Kind.FRAME and counts and self._looks_like_cells(counts[0]):
@@ -52,6 +55,13 @@ class TableCensus:
                 f"{self.name} has one row for each cell and a column {counts[0]!r}, so its rows are hardly units.",
                 f"Add --population-count {counts[0]}. If they are units, rename that column.",
             )
+
+    @property
+    def unused_weights(self) -> list[str]:
+        """A frame's columns that are named as a survey's weights would be."""
+        return [
+            column for column in self._schema if self.kind == Kind.FRAME and _WEIGHT_NAME.fullmatch(name_key(column))
+        ]
 
     def codebook(self, name: str) -> Codebook:
         return self.labelled.codebook(name) if self.labelled else Codebook()

@@ -11,7 +11,7 @@ from evenhand.data.alignment import Aligner
 from evenhand.data.outcomes import Outcome, read_outcome
 from evenhand.errors import DataError, UsageError, listing
 
-FUNCTIONS = ("C", "I", "bs", "center", "exp", "log", "log10", "poly", "scale")
+FUNCTIONS = ("C", "I", "Treatment", "bs", "center", "exp", "log", "log10", "poly", "scale")
 
 _ARITHMETIC = (
     ast.Expression, ast.Name, ast.Load, ast.Constant, ast.keyword, ast.Compare, ast.cmpop, ast.UnaryOp, ast.USub,
@@ -98,11 +98,12 @@ def _variables(factor: Any) -> list[str]:
 
 
 def _is_bounded(node: ast.AST) -> bool:
-    """Text is only compared, and powers are small: `'a' * 10**12` and `9**9**9` would exhaust the machine."""
+    """Text only names a level, and powers are small: `'a' * 10**12` and `9**9**9` would exhaust the machine."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
         power = node.right.value if isinstance(node.right, ast.Constant) else None
         nested = any(isinstance(part, ast.Pow) for part in ast.walk(node.left))
         if nested or not (isinstance(power, int | float) and power <= _MAX_POWER):
             return False
     constants = [child.value for child in ast.iter_child_nodes(node) if isinstance(child, ast.Constant)]
-    return isinstance(node, ast.Compare) or all(isinstance(value, int | float) for value in constants)
+    names_level = isinstance(node, ast.Call) and getattr(node.func, "id", None) == "Treatment"
+    return names_level or isinstance(node, ast.Compare) or all(isinstance(value, int | float) for value in constants)

@@ -36,8 +36,10 @@ class Coefficients:
                 return coefficients
             if np.abs(predictors @ step).max() > 0.5 and np.abs(predictors @ coefficients).max() > 300:
                 break
+        moves = np.abs(step) * np.abs(predictors).max(axis=0)
+        running = listing(np.array(self.model.terms)[moves >= moves.max() / 2])
         raise FitError(
-            "The logistic regression has no finite solution: some predictors separate the outcome perfectly.",
+            f"The logistic regression has no solution: some predictors separate the outcome perfectly ({running}).",
             "Merge small levels, or leave a term out.",
         )
 

@@ -68,7 +68,8 @@ class Resampling(ABC):
             raise FitError(
                 f"Replicate {replicate + 1} of {len(self)} cannot be fitted, and leaving it out would understate the "
                 f"variance. {error.faults[0].message}",
-                "Merge small levels, loosen any bounds, or choose another --variance.",
+                f"Merge small levels, loosen any bounds, {'add --set select=none, ' * bool(problem.selection)}"
+                "or use --variance taylor if the method has it.",
                 variable=error.variable,
                 level=error.level,
             ) from None

@@ -4,7 +4,6 @@ import inspect
 import math
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -16,7 +15,7 @@ from evenhand.drafts import draft_of
 from evenhand.fit import Fit
 from evenhand.report.charts import Chart, Mark, estimate_marks, group_charts, method_charts, number_format, title_of
 from evenhand.report.rerun import python_call
-from evenhand.storage import require_no_input
+from evenhand.storage import page_path, require_no_input
 from evenhand.unadjusted import Unadjusted
 from evenhand.weighted_fit import WeightedFit
 
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def write_page(html: str, path: str | os.PathLike[str], inputs: Sequence[Source]) -> None:
-    require_no_input(target := Path(path).expanduser(), inputs)
+    require_no_input(target := page_path(path), inputs)
     with draft_of(target) as draft:
         draft.write_text(html, encoding="utf-8")
 

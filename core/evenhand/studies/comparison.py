@@ -30,7 +30,11 @@ class Comparison:
 
     @property
     def warnings(self) -> list[str]:
-        return [f"{label}: {text}" for label, fit in self.fits.items() for text in warnings_of(fit.diagnostics())]
+        failures = self.table.select("method", "failure").drop_nulls().unique(maintain_order=True).rows()
+        return [
+            *(f"{label} failed: {failure}" for label, failure in failures),
+            *(f"{label}: {text}" for label, fit in self.fits.items() for text in warnings_of(fit.diagnostics())),
+        ]
 
     def report(self, path: str | os.PathLike[str], *, command: str | None = None) -> None:
         from evenhand.report.pages import comparison_page, write_page

@@ -1,6 +1,7 @@
 """From targets to weights: the step that every calibrating method ends with."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from evenhand.plugin import (
     Context,
@@ -23,6 +24,7 @@ from evenhand_plugins.weighting.residuals import Regression, in_all_rows
 
 MAX_CONSTRAINTS = 5_000  # Besides those of the largest margin, which cost next to nothing.
 MAX_CROSS_TERMS = 100_000_000
+_LEAST_SLOPE = 0.01
 
 
 def meet(targets: Targets, kind: Callable[..., Distance], context: Context) -> Weights:
@@ -36,7 +38,11 @@ def meet(targets: Targets, kind: Callable[..., Distance], context: Context) -> W
         raise explain_failure(targets, distance, context)
     if targets.problem.selection:  # The user did not choose these targets, so does not expect what they do.
         require_moderate(point.weights)
-    regression = Regression(targets, calibration, point.weights)
+    is_survey = targets.problem.population.kind == Kind.SURVEY
+    # Known targets get R's regression, under the base weights. Estimated ones move the weights along the distance's
+    # slope, and their error is wrong in the first order under any other.
+    pulls = calibration.base * distance.slopes(point.ratios, floor=_LEAST_SLOPE) if is_survey else calibration.base
+    regression = Regression(targets, replace(calibration, base=pulls), point.weights)
 
     def replicate(bases: Floats) -> Flags:
         from evenhand_plugins.numerics.replication import solve_replicates
@@ -47,7 +53,7 @@ def meet(targets: Targets, kind: Callable[..., Distance], context: Context) -> W
     return Weights(
         in_all_rows(point.weights, targets.kept),
         regression.residuals,
-        regression.reference_deviations if targets.problem.population.kind == Kind.SURVEY else None,
+        regression.reference_deviations if is_survey else None,
         replicate if has_fixed_targets else None,
         regression if has_fixed_targets else None,
     )
