@@ -17,8 +17,8 @@ def states(sample, population, method, on=None, **options):
 
 
 def samplers():
-    def run(sample, sampler):
-        return states(sample, CELLS, "mrp", model=MODEL, areas=DATA / "areas.csv", sampler=sampler)
+    def run(sample, sampler, **length):
+        return states(sample, CELLS, "mrp", model=MODEL, areas=DATA / "areas.csv", sampler=sampler, **length)
 
     def compare(title, ours, theirs):
         distance = ((ours["estimate"] - theirs["estimate"]) / theirs["se"]).abs().max()
@@ -31,7 +31,8 @@ def samplers():
         compare(f"{sampler} against the reference", run(SAMPLE, sampler), reference)
     rare = SAMPLE.with_columns(abortion=pl.int_range(pl.len()) < 7)
     for title, sample in (("300 rows", SAMPLE.head(300)), ("7 events in 5,000", rare)):
-        compare(f"fast against nuts, {title}", run(sample, "fast"), run(sample, "nuts"))
+        # Long runs, since the far end of a rare outcome's interval is mostly Monte Carlo error in short ones.
+        compare(f"fast against nuts, {title}", run(sample, "fast", draws=40_000), run(sample, "nuts", draws=6000))
 
 
 def margins():

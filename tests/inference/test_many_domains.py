@@ -36,7 +36,6 @@ def test_the_two_ways_agree(volunteers, population, design, method, options):
     fit = eh.adjust(eh.Sample(sample, **DESIGNS.get(design, {})), population, "sex,health,age", method, options)
     together = fit.weighting.variance
     in_turn = dataclasses.replace(together, projection=None)
-    assert together.projection is not None
     values, ones = sample["systolic"].to_numpy() * 1.0, np.ones(sample.height)
     many, by_sex = np.arange(sample.height) % 37, (sample["sex"] == "Male").to_numpy().astype(int)
     # The last is a total that calibration fixes, and the first has a domain without rows.
@@ -45,6 +44,7 @@ def test_the_two_ways_agree(volunteers, population, design, method, options):
         DomainRatios(values, None, many, 37),
         DomainRatios(ones, None, by_sex, 2),
     ):
+        assert together._together(statistic)
         errors = in_turn.standard_errors(statistic)
         assert_allclose(together.standard_errors(statistic), errors, rtol=1e-8)
         assert_allclose(

@@ -48,10 +48,12 @@ class DomainErrors:
         self._weights = weights * design.spreads[self._strata] if design else weights
         self._clusters = design if design and "cluster" in design.stated else None
 
-    def has_room(self, domains: int) -> bool:
+    def suits(self, domains: int) -> bool:
+        """Whether its tables fit in memory, and cost less than each domain's own residuals would."""
         design, width = self._design, self._projection.width
         sums = len(design.stratum_of_unit if self._clusters else design.fractions) if design else 0
-        return max(max(sums, width, 512) * max(width, domains), self._reference_units * width) <= _MOST_ENTRIES
+        largest = max(max(sums, width, 512) * max(width, domains), self._reference_units * width)
+        return largest <= _MOST_ENTRIES and width**2 <= 10 * len(self._weights) * domains
 
     def variances(self, values: Floats, domain_of_row: Integers, domains: int) -> Floats:
         """NaN where the columns leave so little of a domain's values that only its own residuals can say how much."""

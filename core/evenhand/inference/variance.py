@@ -61,7 +61,7 @@ class Linearisation:
 
     def _together(self, statistic: DomainRatios) -> DomainErrors | None:
         errors = self._domain_errors if statistic.domains > 1 else None
-        return errors if errors and errors.has_room(statistic.domains) else None
+        return errors if errors and errors.suits(statistic.domains) else None
 
     @cached_property
     def _domain_errors(self) -> DomainErrors | None:
