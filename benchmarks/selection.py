@@ -36,7 +36,7 @@ def replicates(sizes: tuple[int, ...]):
         return replicated.weighting.rake(shares=shares, tol=1e-6).data
 
     check(sample, shares, ours()[:, -1], theirs()["rk_wgt200"])
-    race(f"200 raked replicates, 20,000 rows, {len(sizes)} variables", ours, f"svy {version('svy')}", theirs, 10)
+    race(f"200 raked replicates, 20,000 rows, {len(sizes)} variables", ours, f"svy {version('svy')}", theirs, 10, 21)
 
 
 def lasso():

@@ -44,6 +44,6 @@ with servers.postgres() as url:
 
     assert np.allclose(ours(), by_hand(BY_HAND["UNION ALL"]))
     works = [ours, *(lambda sql=sql: by_hand(sql) for sql in BY_HAND.values())]
-    mine, *theirs = map(statistics.median, zip(*([seconds(work) for work in works] for _ in range(3)), strict=True))
+    mine, *theirs = map(statistics.median, zip(*([seconds(work) for work in works] for _ in range(9)), strict=True))
     for form, elapsed in zip(BY_HAND, theirs, strict=True):
         report("Raking against PostgreSQL", mine, f"{form} and the fit", elapsed, 1 / 1.2)

@@ -55,6 +55,24 @@ class Queries:
         query.set("group", exp.Group(grouping_sets=[exp.GroupingSets(expressions=sets)]))
         return query.select(*flags, copy=False)
 
+    def aggregate_apart(
+        self, keys: Sequence[Key], groupings: Sequence[Sequence[int]], measures: Sequence[Measure]
+    ) -> exp.Query:
+        """The same result from one statement, with a scan for each grouping."""
+
+        def part(grouping: Sequence[int], where: str | None = None) -> exp.Select:
+            own = self.aggregate([keys[index] for index in grouping], [range(len(grouping))], measures)
+            own.where(where, copy=False)
+            places = {index: f"k{place}" for place, index in enumerate(grouping)}
+            columns = [f"{places.get(index, 'NULL')} AS k{index}" for index in range(len(keys))]
+            columns += [f"m{index}" for index in range(len(measures))]
+            columns += [f"{int(index not in places)} AS g{index}" for index in range(len(keys))]
+            return exp.select(*columns).from_(own.subquery("counted", copy=False), copy=False)
+
+        # A first part without rows tells the engine the type of each NULL.
+        types = part(range(len(keys)), "1 = 0")
+        return exp.union(types, *map(part, groupings), distinct=False, copy=False)
+
     def quantiles(self, number: Number, shares: Sequence[float], weight: Number | None) -> exp.Select:
         size = double(self._summand(Measure((weight,) if weight else ())))
         inputs = exp.select(self._number(number).as_("x"), size.as_("w")).from_(self.source).subquery("inputs")

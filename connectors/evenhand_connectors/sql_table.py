@@ -55,6 +55,7 @@ class SqlTable:
         self.name = name
         self.text_format = text_format
         self._executor = executor
+        self._plain_table = base.copy() if isinstance(base, exp.Table) and not where else None
         source = relation(base, where, executor.dialect, text_format)
         self._queries = Queries(source, executor.dialect, lambda column: self.schema[column] == pl.Boolean)
 
@@ -74,14 +75,16 @@ class SqlTable:
         return (frame for frame in frames if frame.height)
 
     def aggregate(self, groupings: Sequence[Sequence[Key]], measures: Sequence[Measure]) -> list[pl.DataFrame]:
-        most = _GROUPINGS_AT_ONCE if self._executor.dialect in _HAVE_GROUPING_SETS else 1
-        if len(groupings) > most:
+        if len(groupings) > (most := _GROUPINGS_AT_ONCE):
             starts = range(0, len(groupings), most)
             return [groups for start in starts for groups in self.aggregate(groupings[start : start + most], measures)]
         keys = list(dict.fromkeys(key for grouping in groupings for key in grouping))
         positions = [[keys.index(key) for key in grouping] for grouping in groupings]
         distinct = list(dict.fromkeys(tuple(sorted(grouping)) for grouping in positions))
-        result = self._fetch(self._queries.aggregate(keys, distinct, measures))
+        is_apart = len(distinct) > 1 and self._scans_apart
+        result = self._fetch(
+            (self._queries.aggregate_apart if is_apart else self._queries.aggregate)(keys, distinct, measures)
+        )
         # By position, since some engines change the case of names.
         sums, flags = result.columns[len(keys) :][: len(measures)], result.columns[len(keys) + len(measures) :]
         parts = result.partition_by(flags, as_dict=True) if flags else {(0,) * len(keys): result}
@@ -95,5 +98,18 @@ class SqlTable:
     def quantiles(self, number: Number, shares: Sequence[float], weight: Number | None) -> list[float | None]:
         return list(self._fetch(self._queries.quantiles(number, shares, weight)).row(0))
 
-    def _fetch(self, query: exp.Select) -> pl.DataFrame:
+    @cached_property
+    def _scans_apart(self) -> bool:
+        """PostgreSQL runs grouping sets on one core. Plain groupings use several, which pays if scans are cheap."""
+        if self._executor.dialect != "postgres" or self._plain_table is None:
+            return self._executor.dialect not in _HAVE_GROUPING_SETS
+        name = exp.Anonymous(this="to_regclass", expressions=[exp.convert(self._plain_table.sql("postgres"))])
+        stored = (
+            exp.select("COUNT(*) AS n")
+            .from_("pg_class")
+            .where(exp.column("oid").eq(name), "relkind IN ('r', 'p', 'm')")
+        )
+        return bool(self._fetch(stored).item())
+
+    def _fetch(self, query: exp.Query) -> pl.DataFrame:
         return self._executor.fetch(query.sql(self._executor.dialect, copy=False))

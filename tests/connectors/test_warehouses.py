@@ -106,7 +106,7 @@ def test_raking_moves_only_aggregates(postgres, volunteers, population, monkeypa
     on, cut = "sex,health,age,diabetes", {"age": "q4"}
     fit = eh.adjust(volunteers, eh.Population(postgres, table="adults"), on, cut=cut)
     assert_allclose(fit.weights, eh.adjust(volunteers, population, on, cut=cut).weights)
-    assert sum(moved) == (2 + 3 + 4 + 2) + 1 + 1  # The margins, the quartiles, and a count of distinct values.
+    assert sum(moved) == (2 + 3 + 4 + 2) + 3  # The margins; the quartiles, a count of values, and the table's kind.
 
 
 def test_weights_are_written_back_by_id(run, database, volunteers):
@@ -294,3 +294,8 @@ def test_compare_asks_the_database_nothing_twice(volunteers, population):
         found = eh.compare(*sides, "systolic", methods="rake,calibrate,multilevel").table
         assert len(asked) == len(set(asked)) > 0
         assert found["estimate"][1] == eh.adjust(*sides, "calibrate").estimate("systolic")["estimate"][0]
+
+
+def test_postgres_counts_a_query_in_one_scan_with_the_same_result(postgres):
+    store(people(), postgres, "queried")
+    check_source(eh.Population(postgres, query="SELECT * FROM queried"))
