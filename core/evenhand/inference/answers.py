@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +14,12 @@ from evenhand.data.problem import Problem
 from evenhand.data.support import covered, unsampled_cells
 from evenhand.data.variables import Rows
 from evenhand.errors import FitError
+from evenhand.inference.convergence import MAX_R_HAT, MIN_EFFECTIVE_DRAWS, Convergence, Mixing
 from evenhand.inference.intervals import share_interval, wald_interval
 from evenhand.inference.predictors import Predictor
 from evenhand.inference.table import Summary
 from evenhand.reference import with_progress
 
-MAX_R_HAT = 1.05
-MIN_EFFECTIVE_DRAWS = 200
 _MAX_DOUBLINGS = 6
 
 
@@ -66,20 +64,6 @@ class Question:
             yield covered(self.problem, rows)
 
 
-class Mixing(NamedTuple):
-    """The worst over the estimates, by the rank-normalised measures of Vehtari and others (2021)."""
-
-    r_hat: float
-    effective_draws: float
-
-    @property
-    def passes(self) -> bool:
-        return self.r_hat <= MAX_R_HAT and self.effective_draws >= MIN_EFFECTIVE_DRAWS
-
-    def __str__(self) -> str:
-        return f"R-hat {self.r_hat:.3f}, {self.effective_draws:,.0f} effective draws"
-
-
 @dataclass(frozen=True)
 class Posterior:
     """`draws` is parts x domains x chains x draws. `longer` runs the sampler on, unless its length is fixed."""
@@ -96,29 +80,21 @@ class Posterior:
         deviations = draws - draws.mean(axis=2, keepdims=True)
         return np.asarray(deviations @ deviations.transpose(0, 2, 1) / draws.shape[2])
 
-    @cached_property
+    @property
     def mixing(self) -> Mixing:
-        from arviz_stats.base import array_stats
+        return self._convergence.worst()
 
-        # What known totals fix varies only by rounding.
-        draws = self.draws[np.ptp(self.draws, axis=(2, 3)) > 1e-5 * np.abs(self.draws[..., 0, 0]).clip(max=1)]
-        if not len(draws):
-            return Mixing(1.0, np.inf)
-        if draws.shape[2] < 8:
-            return Mixing(np.inf, 0.0)
-        # A lone chain is compared with itself, by halves.
-        halves = draws if draws.shape[1] > 1 else draws[..., draws.shape[2] % 2 :].reshape(len(draws), 2, -1)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            r_hat = np.fmax.reduce(array_stats.rhat(halves), initial=1.0)
-            return Mixing(float(r_hat), float(np.nanmin(array_stats.ess(draws))))
+    @cached_property
+    def _convergence(self) -> Convergence:
+        return Convergence(self.draws)
 
     def converged(self, what: str) -> "Posterior":
         posterior = self
         for _ in range(_MAX_DOUBLINGS):
-            if posterior.longer is None or posterior.mixing.passes:
+            if posterior.longer is None or posterior._convergence.passes():
                 return posterior
             posterior = posterior.longer()
-        if posterior.mixing.passes:
+        if posterior._convergence.passes():
             return posterior
         raise FitError(
             f"The chains for {what} have not converged ({posterior.mixing}) after {2**_MAX_DOUBLINGS} times their "
