@@ -25,8 +25,13 @@ def estimates(folder: Path, method: str, options: dict) -> pl.DataFrame:
             fit = eh.adjust(
                 sample, population, on, method, options, numeric=case["numeric"], categorical=case["categorical"]
             )
-            table = fit.estimate(case["outcomes"]).select("outcome", "estimate", "lower", "upper")
-            tables.append(table.with_columns(population=pl.lit(name), sample=pl.lit(number, pl.Int64)))
+            for outcome in case["outcomes"]:
+                try:
+                    table = fit.estimate(outcome).select("outcome", "estimate", "lower", "upper")
+                except eh.FitError as error:
+                    print(f"  Failed, and left out: {name}, sample {number}: {error.faults[0].message}")
+                else:
+                    tables.append(table.with_columns(population=pl.lit(name), sample=pl.lit(number, pl.Int64)))
     return pl.concat(tables)
 
 
