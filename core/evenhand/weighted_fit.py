@@ -133,7 +133,7 @@ class WeightedFit(Fit):
         weighting, domain_of_row = self.weighting, domains.of_row
         answered = np.all([used.answered[self.problem.positions] for used in (outcome, *others)], axis=0)
         everyone = np.ones(len(answered))
-        answered_share = DomainRatios(answered * 1.0, everyone, domain_of_row, domains.count).at(weighting.weights)
+        answered_share = DomainRatios(answered * everyone, everyone, domain_of_row, domains.count).at(weighting.weights)
         blanks = int(np.count_nonzero(weighting.weights[~answered]))
         if blanks and settings.blanks == "adjust":
             with explained(f"Among those who answered {outcome.name}: "):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.arrays import Flags, Floats
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.data.cells import Cells
 from evenhand.data.problem import Note
 from evenhand.data.support import percent
@@ -72,7 +72,7 @@ def fit_margins(cells: Cells, margins: Sequence[Cells], held: Flags) -> Cells:
     return replace(cells, counts=fixed + free)
 
 
-def _sums(position: np.typing.ArrayLike, values: Floats, margin: Cells) -> Floats:
+def _sums(position: Integers, values: Floats, margin: Cells) -> Floats:
     return np.bincount(position, values, len(margin) + 1).astype(np.float64)
 
 

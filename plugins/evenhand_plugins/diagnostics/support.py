@@ -64,7 +64,7 @@ def _levels(problem: Problem) -> list[tuple[str, str, float]]:
             (
                 cells.name,
                 f"all but {lacking}" if lacking else "all levels",
-                cells.counts[empty].sum() / cells.counts.sum(),
+                float(cells.counts[empty].sum() / cells.counts.sum()),
             )
         )
     return rows

@@ -109,8 +109,8 @@ class DesignMatrix:
         tables: dict[int, Floats] = {}
         for (one, other), keys in self._pair_keys.items():
             left, right = self.blocks[one], self.blocks[other]
-            joint = np.bincount(keys, weights, left.cells * right.cells).astype(np.float64, copy=False)
-            joint = joint.reshape(left.cells, right.cells)
+            sums = np.bincount(keys, weights, left.cells * right.cells).astype(np.float64, copy=False)
+            joint = sums.reshape(left.cells, right.cells)
             tables[one], tables[other] = joint.sum(axis=1), joint.sum(axis=0)
             put(left.columns, right.columns, right.fold(left.fold(joint).T).T)
         tables = tables or {0: first.tabulate(weights)}
