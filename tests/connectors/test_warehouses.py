@@ -271,6 +271,8 @@ def test_money_is_refused_only_where_it_is_read(postgres):
             "postgresql://host:5432/db?application_name=me@work",
         ),
         ("postgresql://host/db?password=a;b c&user=me", "postgresql://host/db?user=me"),
+        ("postgresql://me@host/db?password='a&b'", "postgresql://me@host/db"),
+        ("postgresql://me:p?a=b@host/db?user=me@work", "postgresql://me@host/db?user=me@work"),
         ("host=h password='a b' user=u", "host=h user=u"),
     ],
 )

@@ -197,3 +197,6 @@ def test_a_reference_survey_is_not_taken_for_a_frame_in_silence(volunteers, popu
         eh.adjust(volunteers, survey.head(900), "sex")
     assert "--population-weight" in eh.adjust(volunteers, survey, "sex").notes[0]
     assert not eh.adjust(volunteers, eh.Population(survey, weight="weight"), "sex").notes
+    assert len(eh.adjust(volunteers, survey, "health", within="sex").notes) == 1
+    assert not eh.adjust(eh.Sample(volunteers, link="id"), survey, "sex").notes
+    assert not eh.adjust(volunteers.with_columns(weight=70), survey.with_columns(birthwt=3), "sex").notes

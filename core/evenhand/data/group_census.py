@@ -19,6 +19,11 @@ class GroupCensus(TableCensus):
         super().__init__(table, whole.description, whole.settings, whole.labelled)
         self._coding, self._code = coding, code
 
+    @property
+    def unused_weights(self) -> list[str]:
+        """The whole has told of them."""
+        return []
+
     def tally(self, groupings: Sequence[Sequence[Split]], products: Sequence[Term] = ()) -> list[Tally]:
         split = self._coding.split
         widened = tuple((split, *(other for other in splits if other != split)) for splits in groupings)

@@ -4,9 +4,10 @@ import re
 from urllib.parse import unquote
 
 _AFTER_USER = re.compile(r"(://[^:/]*):(.*)@")
+_OPEN_PASSWORD = re.compile(r"://[^:/]*:(?![0-9]+(/|$))[^@]*$")  # After the colon, no port and no @ yet.
 _KEYWORD = r"\w*(?:password|pwd|secret|token)="
 # In a URL's query, and in a connection string.
-_AS_KEYWORD = re.compile(rf"(?i)(?<=[?&]){_KEYWORD}([^&]*)&?|(?<![^; ]){_KEYWORD}('[^']*'|[^; ]*)[; ]?")
+_AS_KEYWORD = re.compile(rf"(?i)(?<=[?&]){_KEYWORD}('[^']*'|[^&]*)&?|(?<![^; ]){_KEYWORD}('[^']*'|[^; ]*)[; ]?")
 
 
 def without_password(location: str) -> str:
@@ -29,5 +30,7 @@ def secrets_of(location: str) -> list[str]:
 
 
 def _split(location: str) -> tuple[str, str]:
-    address, *query = re.split(r"(?=\?[\w.]+=)", location, maxsplit=1)
-    return address, "".join(query)
+    """The address and its query. What looks like a query within a password is none."""
+    marks = (mark.start() for mark in re.finditer(r"\?[\w.]+=", location))
+    end = next((mark for mark in marks if not _OPEN_PASSWORD.search(location[:mark])), len(location))
+    return location[:end], location[end:]

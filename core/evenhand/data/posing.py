@@ -1,6 +1,6 @@
 """From a sample's table and a census to the problem that a method solves."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -42,10 +42,8 @@ def pose(
     aligned = one_spelling([*terms, *((name,) for name in others)])
     aligner.require_other_recodes(aligned)
     codings, columns, population = aligner.align(aligned)
-    if population and isinstance(aligner.census, TableCensus):
-        _require_frame(
-            population, [name for name in aligner.census.unused_weights if not matching_name(name, codings)], note
-        )
+    if population and not link:
+        _require_frame(population, table, codings, note)
     for name, coding in codings.items():
         if coding.merged and isinstance(variable := coding.variable, Category):
             merged = [show(variable.levels[place]) for place in np.flatnonzero(np.bincount(coding.merged) > 1)]
@@ -83,12 +81,14 @@ def _require_no_total_row(table: Dataset) -> None:
         raise DataError(f"The last row of {table.name} is a total, not a respondent.", "Remove it.")
 
 
-def _require_frame(population: AlignedPopulation, weights: Sequence[str], note: Note) -> None:
+def _require_frame(population: AlignedPopulation, sample: Dataset, adjusted: Collection[str], note: Note) -> None:
     """A reference survey taken for a frame gives a plausible and wrong answer."""
-    for name in weights[:1]:
+    suspects = population.census.unused_weights if isinstance(population.census, TableCensus) else []
+    for name in (name for name in suspects if not matching_name(name, adjusted)):
+        way_out = f"If {name} is a survey's weight, add --population-weight {name}."
         if population.size is None:
-            raise DataError(
-                f"{population.name} has fewer rows than the sample, and a column {name!r}, so it is hardly a frame.",
-                f"Add --population-weight {name}. If they count alike, add --population-size.",
-            )
-        note(f"Each row of {population.name} counts once. If {name} is a survey's weight, add --population-weight.")
+            message = f"{population.name} has fewer rows than the sample, so it is hardly a frame."
+            raise DataError(message, f"{way_out} If its rows count alike, add --population-size.")
+        # What both sides hold is more likely a trait, such as body weight.
+        if not matching_name(name, sample.frame.columns):
+            note(f"Each row of {population.name} counts once. {way_out}")

@@ -23,7 +23,7 @@ from evenhand.errors import DataError, EvenhandError, UsageError, collect
 from evenhand.settings import Settings
 
 _COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "pop", "population")
-_WEIGHT_NAME = re.compile(r"((survey|sampl(e|ing)|person|design|final|base) ?|p)?weights?|(\w+ ?)?(wt|wgt)|pwgtp")
+_WEIGHT_NAME = re.compile(r"((survey|sampl(e|ing)|per(son)?|design|final|base|hh|p) ?)?(weights?|wt|wgtp?)")
 _HEAD_ROWS = 2_000
 _BATCH_ROWS = 100_000
 
