@@ -26,14 +26,13 @@ from evenhand.data.holding import Dependence
 from evenhand.data.joins import Join, join, key_of
 from evenhand.data.labels import Labels
 from evenhand.data.levels import level_of, match_key, show
-from evenhand.data.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMark, evident_mark, marks_that_read
+from evenhand.data.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMark, evident_mark
 from evenhand.data.outcomes import Outcome
 from evenhand.data.passwords import secrets_of, without_password
 from evenhand.data.population import Need
 from evenhand.data.problem import Problem
 from evenhand.data.support import (
     covered,
-    describe_unsampled,
     drop_unmatched,
     note_unsampled,
     percent,
@@ -147,7 +146,6 @@ __all__ = [
     "chunks",
     "counted",
     "covered",
-    "describe_unsampled",
     "draft_of",
     "drop_unmatched",
     "effective_size",
@@ -164,7 +162,6 @@ __all__ = [
     "level_of",
     "listing",
     "looks_normal",
-    "marks_that_read",
     "match_key",
     "matching_name",
     "mean_predictions",
