@@ -1,13 +1,12 @@
 """Hands sources and destinations to the connector that knows them."""
 
 import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
 from evenhand.data.dataset import Dataset
-from evenhand.data.tables import Connector, Destination, Source, Table
+from evenhand.data.tables import Connector, Destination, Source, Table, mentions
 from evenhand.errors import DataError, UsageError
 
 
@@ -58,8 +57,7 @@ def page_path(name: str | os.PathLike[str]) -> Path:
 
 def _is_same(destination: Source, read: Source) -> bool:
     """Errs towards yes: one table has many spellings, and so has one database."""
-    name = re.escape(str(destination.table).rpartition(".")[2])
-    if not re.search(rf"(?<!\w){name}(?!\w)", read.table or read.query or "", re.IGNORECASE):
+    if not mentions(read.table or read.query, str(destination.table).rpartition(".")[2]):
         return False
     return not (destination.file and read.file and destination.file.resolve() != read.file.resolve())
 

@@ -43,6 +43,10 @@ class Census(Protocol):
     @property
     def kind(self) -> Kind: ...
 
+    @property
+    def unused_weights(self) -> Sequence[str]:
+        """A frame's columns that are named as a survey's weights would be."""
+
     def require(self, name: str) -> None:
         """Raise unless something is known about the variable."""
 

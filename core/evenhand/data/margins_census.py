@@ -20,6 +20,7 @@ from evenhand.errors import DataError, collect, listing, suggest
 
 class MarginsCensus:
     kind = Kind.MARGINS
+    unused_weights = ()
 
     def __init__(self, entries: Iterable[Entry], name: str, size: float | None) -> None:
         self.name = name

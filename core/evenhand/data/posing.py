@@ -15,7 +15,6 @@ from evenhand.data.population import AlignedPopulation, Need
 from evenhand.data.problem import Note, Problem
 from evenhand.data.sources import Sample
 from evenhand.data.support import drop_unmatched, within_limits
-from evenhand.data.table_census import TableCensus
 from evenhand.data.variables import Category, Rows, Term
 from evenhand.errors import DataError, collect, listing
 
@@ -83,8 +82,7 @@ def _require_no_total_row(table: Dataset) -> None:
 
 def _require_frame(population: AlignedPopulation, sample: Dataset, adjusted: Collection[str], note: Note) -> None:
     """A reference survey taken for a frame gives a plausible and wrong answer."""
-    suspects = population.census.unused_weights if isinstance(population.census, TableCensus) else []
-    for name in (name for name in suspects if not matching_name(name, adjusted)):
+    for name in (name for name in population.census.unused_weights if not matching_name(name, adjusted)):
         way_out = f"If {name} is a survey's weight, add --population-weight {name}."
         if population.size is None:
             message = f"{population.name} has fewer rows than the sample, so it is hardly a frame."

@@ -13,12 +13,8 @@ class RememberingTable:
     """Batches are not kept, since memory must not follow the population."""
 
     def __init__(self, table: Table) -> None:
-        self.name, self.schema, self.text_format, self.labels = (
-            table.name,
-            table.schema,
-            table.text_format,
-            table.labels,
-        )
+        self.name, self.schema = table.name, table.schema
+        self.text_format, self.labels = table.text_format, table.labels
         self.batches, self.distinct = table.batches, functools.cache(table.distinct)
         self._read, self._quantiles = functools.cache(table.read), functools.cache(table.quantiles)
         self._aggregate = table.aggregate

@@ -17,7 +17,7 @@ from evenhand.data.factors import Factor, factorize
 from evenhand.data.labels import Codebook, in_labels
 from evenhand.data.levels import level_of, match_key
 from evenhand.data.sources import Population
-from evenhand.data.tables import Band, Key, Measure, Number, Table
+from evenhand.data.tables import Band, Key, Measure, Number, Table, mentions
 from evenhand.data.variables import Term
 from evenhand.errors import DataError, EvenhandError, UsageError, collect
 from evenhand.settings import Settings
@@ -58,7 +58,6 @@ class TableCensus:
 
     @property
     def unused_weights(self) -> list[str]:
-        """A frame's columns that are named as a survey's weights would be."""
         return [
             column for column in self._schema if self.kind == Kind.FRAME and _WEIGHT_NAME.fullmatch(name_key(column))
         ]
@@ -85,9 +84,7 @@ class TableCensus:
         return self.table.distinct(self._column(name), max(_HEAD_ROWS, 2 * most)) > most
 
     def limits(self, name: str) -> tuple[float, float]:
-        if not re.search(
-            rf"(?<!\w){re.escape(self._column(name))}(?!\w)", self.settings.population_where or "", re.IGNORECASE
-        ):
+        if not mentions(self.settings.population_where, self._column(name)):
             return -np.inf, np.inf
         low, high = self.quantiles(name, [0, 1])
         return (-np.inf, np.inf) if low is None or high is None else (low, high)

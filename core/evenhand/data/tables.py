@@ -79,6 +79,11 @@ class Destination(Source):
         return given if isinstance(given, Destination) else cls(given)
 
 
+def mentions(sql: str | None, name: str) -> bool:
+    """Whether the name stands in it as a whole word, in any case."""
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql or "", re.IGNORECASE))
+
+
 def is_weight_column(column: str, weight_name: str) -> bool:
     """Whether it holds the weights of that name, or one of their replicates."""
     return bool(re.fullmatch(rf"{re.escape(weight_name)}(_r[0-9]+)?", column))

@@ -13,6 +13,7 @@ from evenhand.arrays import Floats, Integers
 from evenhand.data.design import Design
 
 _MOST_ENTRIES = 30_000_000
+_CELLS_PER_GROUP = 512  # What a projection may tabulate on the way to its totals.
 _LEAST_SHARE = 1e-6  # Of the terms that a variance is the difference of. Below it, rounding would show.
 
 
@@ -52,7 +53,7 @@ class DomainErrors:
         """Whether its tables fit in memory, and cost less than each domain's own residuals would."""
         design, width = self._design, self._projection.width
         sums = len(design.stratum_of_unit if self._clusters else design.fractions) if design else 0
-        largest = max(max(sums, width, 512) * max(width, domains), self._reference_units * width)
+        largest = max(max(sums, width, _CELLS_PER_GROUP) * max(width, domains), self._reference_units * width)
         return largest <= _MOST_ENTRIES and width**2 <= 10 * len(self._weights) * domains
 
     def variances(self, values: Floats, domain_of_row: Integers, domains: int) -> Floats:

@@ -31,10 +31,8 @@ def write_page(html: str, path: str | os.PathLike[str], inputs: Sequence[Source]
 
 
 def fit_page(fit: Fit, command: str | None) -> str:
-    facts, raw = (
-        _facts(fit, command),
-        WeightedFit(Unadjusted(select=None), fit.study, "unadjusted", fit.context.quiet()),
-    )
+    facts = _facts(fit, command)
+    raw = WeightedFit(Unadjusted(select=None), fit.study, "unadjusted", fit.context.quiet())
     unadjusted = [
         raw.estimate([outcome], None, statistic, blanks=found.blanks)
         for (outcome, by, statistic), found in fit.asked.items()

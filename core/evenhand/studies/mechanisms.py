@@ -22,7 +22,7 @@ def biased_mechanism(
 
     The paper asks for a mechanism that causes real bias. Under a weak one all methods tie.
     """
-    known = ~np.isnan(outcome)
+    units, known = _standardised(units), ~np.isnan(outcome)
     deviations, strongest = outcome[known] - outcome[known].mean(), (-1.0, np.empty(0), pl.DataFrame())
     for _ in range(_MOST_DRAWS):
         chances, coefficients = _spike_and_slab(units, always, random)
@@ -33,17 +33,20 @@ def biased_mechanism(
     return strongest[1:]
 
 
-def _spike_and_slab(units: Rows, always: str | None, random: np.random.Generator) -> tuple[Floats, pl.DataFrame]:
-    """The chances, and the coefficients behind them. Slabs are N(0, 1), and quantities are standardised."""
+def _standardised(units: Rows) -> Rows:
     columns = {
         name: np.nan_to_num((column - np.nanmean(column)) / (np.nanstd(column) or 1))
         if isinstance(units.variables[name], Quantity)
         else column
         for name, column in units.columns.items()
     }
-    standard = Rows(units.variables, columns, units.weights)
+    return Rows(units.variables, columns, units.weights)
+
+
+def _spike_and_slab(units: Rows, always: str | None, random: np.random.Generator) -> tuple[Floats, pl.DataFrame]:
+    """The chances, and the coefficients behind them. Slabs are N(0, 1)."""
     drawn = {feature: random.standard_normal() for feature in _included(units, always, random)}
-    scores = sum((slope * feature.of(standard) for feature, slope in drawn.items()), np.zeros(len(units)))
+    scores = sum((slope * feature.of(units) for feature, slope in drawn.items()), np.zeros(len(units)))
     table = {"feature": [feature.label(units.variables) for feature in drawn], "coefficient": list(drawn.values())}
     return np.exp(-np.logaddexp(0, -scores)), pl.DataFrame(table, {"feature": pl.String, "coefficient": pl.Float64})
 

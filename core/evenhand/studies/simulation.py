@@ -20,7 +20,7 @@ from evenhand.options import Options, option
 from evenhand.propensity import fit_propensity
 from evenhand.studies.candidates import Candidate
 from evenhand.studies.mechanisms import biased_mechanism
-from evenhand.studies.trials import KEY, World, run_trials
+from evenhand.studies.trials import KEY, Truth, World, run_trials
 from evenhand.study import Study
 
 if TYPE_CHECKING:
@@ -127,25 +127,19 @@ def _world(study: Study, chances: Floats, outcomes: Sequence[str], plan: Plan, s
     if by and by not in columns:
         columns[by] = _column(*aligner.sample_category(by))
     slope = plan.slope or (plan.always if plan.always and problem.quantities([problem.spelling(plan.always)]) else None)
-    columns |= {"(slope)": pl.Series(aligner.numbers(slope))} if slope else {}
-    truths: dict[tuple[str, str | None], Floats] = {}
+    groups, along = columns[by].alias(by) if by else None, aligner.numbers(slope) if slope else None
+    truths: dict[tuple[str, str | None], Truth] = {}
     for outcome in (read_outcome(aligner, name) for name in outcomes):
         if outcome.name in problem.names:
             raise UsageError(f"{outcome.name} is both an outcome and a variable to adjust on.")
         codes = pl.Series(outcome.values, nan_to_null=True)
         columns[outcome.name] = pl.Series(outcome.levels).gather(codes.cast(pl.Int64)) if outcome.levels else codes
-        truths |= {(outcome.name, level): np.where(outcome.answered, part, np.nan) for level, part in outcome.parts()}
+        for level, part in outcome.parts():
+            truths[outcome.name, level] = Truth.of(np.where(outcome.answered, part, np.nan), groups, along)
     kinds = {"categorical": [*problem.categories()], "numeric": [*problem.quantities()]}
     units = pl.DataFrame({**columns, KEY: np.arange(len(chances))})
     return World(
-        units,
-        chances.clip(min=1e-300),
-        problem.terms,
-        problem.quantities(),
-        truths,
-        by,
-        slope and "(slope)",
-        {**shared, **kinds},
+        units, chances.clip(min=1e-300), problem.terms, problem.quantities(), truths, by, along, {**shared, **kinds}
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,17 +23,36 @@ if TYPE_CHECKING:
 KEY = "(unit)"
 
 
+class Truth(NamedTuple):
+    """An outcome or one of its levels in the frame: each unit's value, and what the estimates aim at."""
+
+    values: Floats
+    mean: float
+    of_groups: pl.DataFrame | None
+    slope: float
+
+    @classmethod
+    def of(cls, values: Floats, groups: pl.Series | None, along: Floats | None) -> "Truth":
+        of_groups = None
+        if groups is not None:
+            of_groups = (
+                pl.DataFrame([groups, pl.Series("(truth)", values, nan_to_null=True)]).group_by(groups.name).mean()
+            )
+        slope = np.nan if along is None else _slope(along, values, np.ones(len(along)))
+        return cls(values, float(np.nanmean(values)), of_groups, slope)
+
+
 @dataclass(frozen=True)
 class World:
-    """`units` is the frame, with its variables already read. `truths` has each outcome's and level's value for each."""
+    """`units` is the frame, with its variables already read. `truths` is by outcome and level."""
 
     units: pl.DataFrame
     chances: Floats
     terms: Sequence[Term]
     quantities: Term
-    truths: Mapping[tuple[str, Level], Floats]
+    truths: Mapping[tuple[str, Level], Truth]
     by: str | None
-    slope: str | None
+    along: Floats | None  # The quantity that slopes are on.
     shared: Mapping[str, Any]
 
 
@@ -81,22 +100,19 @@ def _errors(fit: Fit, outcome: str, world: World, drawn: Any) -> list[dict[str, 
     overall = {row["level"]: row for row in fit.estimate([outcome]).iter_rows(named=True)}
     groups = fit.estimate([outcome], [world.by]) if world.by else None
     rows = []
-    for level, values in ((level, values) for (name, level), values in world.truths.items() if name == outcome):
+    for level, truth in ((level, truth) for (name, level), truth in world.truths.items() if name == outcome):
         # A level that nobody in the sample gave is estimated at 0, without an interval.
-        truth, found = np.nanmean(values), overall.get(level, {"estimate": 0.0, "lower": None})
-        row = {"level": level, "bias": found["estimate"] - truth}
+        found = overall.get(level, {"estimate": 0.0, "lower": None})
+        row = {"level": level, "bias": found["estimate"] - truth.mean}
         row |= {
             "mse": row["bias"] ** 2,
-            "coverage": float(found["lower"] is not None and found["lower"] <= truth <= found["upper"]),
+            "coverage": float(found["lower"] is not None and found["lower"] <= truth.mean <= found["upper"]),
         }
-        if groups is not None and world.by:
-            true = pl.DataFrame([world.units[world.by], pl.Series("(truth)", values, nan_to_null=True)])
-            own = groups.filter(pl.col("level").eq_missing(level))
-            joined = own.join(true.group_by(world.by).mean(), world.by, nulls_equal=True)
+        if groups is not None and truth.of_groups is not None:
+            joined = groups.filter(pl.col("level").eq_missing(level)).join(truth.of_groups, world.by, nulls_equal=True)
             row["subgroup_mse"] = ((joined["estimate"] - joined["(truth)"]) ** 2).mean()
-        if world.slope and isinstance(fit.method, Weighter):
-            along = world.units[world.slope].to_numpy()
-            error = _slope(along[drawn], values[drawn], fit.weights) - _slope(along, values, np.ones(len(along)))
+        if world.along is not None and isinstance(fit.method, Weighter):
+            error = _slope(world.along[drawn], truth.values[drawn], fit.weights) - truth.slope
             row |= {"slope_bias": error, "slope_mse": error**2} if np.isfinite(error) else {}
         rows.append(row)
     return rows

@@ -21,9 +21,9 @@ from evenhand.plugin import (
     part,
     split_names,
 )
+from evenhand_plugins.numerics.odds import log_odds
 from evenhand_plugins.outcome.bart import Bart, SoftBart
 from evenhand_plugins.outcome.design import require_no_design
-from evenhand_plugins.propensity.odds import log_odds
 
 PROPENSITY = "(propensity)"
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from evenhand.plugin import Classifier, Context, Flags, Outcome, PropensityModel, Rows, option
+from evenhand_plugins.numerics.odds import log_odds
 from evenhand_plugins.outcome.tree_options import TreeOptions
-from evenhand_plugins.propensity.odds import log_odds
 
 _NEAREST_TO_CERTAIN = 1e-6  # Single precision knows nothing closer.
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from evenhand.plugin import Classifier, Context, DataError, Flags, PropensityModel, Rows, option
 from evenhand_plugins.learners import HELP, Learner
-from evenhand_plugins.propensity.odds import log_odds
+from evenhand_plugins.numerics.odds import log_odds
 
 
 class CrossFitted(PropensityModel):

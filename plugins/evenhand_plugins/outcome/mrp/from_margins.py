@@ -34,10 +34,12 @@ class MrpMargins(Estimator, Multilevel):
         problem, outcome, memo = question.problem, question.outcome, question.problem.memo
         if problem.population.kind == Kind.SURVEY:
             raise UsageError("mrp-margins would ignore the reference survey's own error.", "Use -m mrp.")
-        if id(self) not in memo:
-            memo[id(self)] = TableDraws.start(full_table(problem, context), self, context.afresh())
+        # Both can refuse the problem, so they come before the slow draws of the table.
+        table = None if id(self) in memo else full_table(problem, context)
         if (id(self), outcome.name) not in memo:
             memo[id(self), outcome.name] = fit_multilevel(self, problem, outcome, context)
+        if table is not None:
+            memo[id(self)] = TableDraws.start(table, self, context.afresh())
         return _paired(memo[id(self), outcome.name], memo[id(self)], question)
 
 
