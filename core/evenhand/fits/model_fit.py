@@ -12,6 +12,7 @@ from evenhand.alignment.outcomes import Outcome
 from evenhand.alignment.questions import read_question
 from evenhand.arrays import Flags, Floats
 from evenhand.errors import DataError, PluginError, UsageError, counted, explained, listing
+from evenhand.fits.arviz_export import posterior_dataset
 from evenhand.fits.fit import Fit
 from evenhand.fits.record import Asked
 from evenhand.fits.setup import Setup
@@ -20,7 +21,6 @@ from evenhand.inference.differences import Estimates, require_comparable
 from evenhand.inference.domains import Domains, label_cells
 from evenhand.inference.intervals import critical_values
 from evenhand.inference.models.answers import Answer, Posterior, Question, Run
-from evenhand.inference.models.predictors import Parameter
 from evenhand.inference.models.scored_levels import scored_run
 from evenhand.inference.statistics import Request
 from evenhand.inference.table import Bases, Summary, estimate_table
@@ -109,27 +109,11 @@ class ModelFit(Fit):
 
     def to_arviz(self, outcome: str, by: str | Sequence[str] | None = None) -> Any:
         """The draws of the estimates and of the model's parameters, as a Dataset for ArviZ."""
-        import xarray
-
         keys = self.estimate(outcome, by).select("level", *self._names(by)).iter_rows()
         labels = [
             ":".join(str(part) for part in key if part is not None) or outcome for key in keys
         ]
-        predictor = self.run(outcome, by).answer.predictor
-        drawn = {
-            "estimate": Parameter(self.draws(outcome, by), labels),
-            **(predictor.parameters() if predictor else {}),
-        }
-        return xarray.Dataset(
-            {
-                name: (("chain", "draw", f"{name} of"), values.draws)
-                for name, values in drawn.items()
-            },
-            {f"{name} of": list(values.labels) for name, values in drawn.items()}
-            | dict(
-                zip(("chain", "draw"), map(range, drawn["estimate"].draws.shape[:2]), strict=True),
-            ),
-        )
+        return posterior_dataset(self.run(outcome, by), self.draws(outcome, by), labels)
 
     def _unadjusted(self, name: str) -> Fit:
         return unadjusted_fit(self.setup, name)
