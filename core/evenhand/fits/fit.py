@@ -69,7 +69,7 @@ class Fit(TabulatingFit):
         self.groups: Mapping[str, Fit] = groups or {}
         self._curves: dict[Call, pl.DataFrame] = {}
         self.context.progress("fitting")
-        self._description = None if groups else method.describe(setup.problem, self.context)
+        self._description = None if groups else setup.description(method)
 
     def __getattr__(self, name: str) -> Any:
         if name in _OF_WEIGHTS:

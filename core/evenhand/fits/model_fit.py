@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from evenhand.alignment.outcomes import Outcome
 from evenhand.alignment.questions import read_question
 from evenhand.arrays import Flags, Floats
 from evenhand.errors import DataError, PluginError, UsageError, counted, explained, listing
-from evenhand.fits.arviz_export import posterior_dataset
+from evenhand.fits.drawing import DrawingFit
 from evenhand.fits.fit import Fit
 from evenhand.fits.record import Asked
 from evenhand.fits.setup import Setup
@@ -48,7 +48,7 @@ class _Grouping(NamedTuple):
     domains: Domains
 
 
-class ModelFit(Fit):
+class ModelFit(DrawingFit):
     def __init__(
         self,
         method: Adjustment,
@@ -66,7 +66,6 @@ class ModelFit(Fit):
         self._problem_with(())
 
     def run(self, outcome: str, by: str | Sequence[str] | None = None) -> Run:
-        """The question and the model's answer behind these estimates."""
         self.estimate([outcome], by)
         if any(own.row for own in read_question(self.setup.reader, outcome, by=self._names(by))):
             raise UsageError(
@@ -99,21 +98,6 @@ class ModelFit(Fit):
                 f"{self.method.name} gives posterior intervals.",
                 f"Leave out {usage('variance')} and {usage('replicates')}.",
             )
-
-    def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
-        """Posterior draws of the means, as chains x draws x rows of the estimate table."""
-        answer = self.run(outcome, by).answer
-        if not isinstance(answer, Posterior):
-            raise UsageError(f"{self.name} gives no posterior draws.")
-        return answer.draws.reshape(-1, *answer.draws.shape[2:]).transpose(1, 2, 0).copy()
-
-    def to_arviz(self, outcome: str, by: str | Sequence[str] | None = None) -> Any:
-        """The draws of the estimates and of the model's parameters, as a Dataset for ArviZ."""
-        keys = self.estimate(outcome, by).select("level", *self._names(by)).iter_rows()
-        labels = [
-            ":".join(str(part) for part in key if part is not None) or outcome for key in keys
-        ]
-        return posterior_dataset(self.run(outcome, by), self.draws(outcome, by), labels)
 
     def _unadjusted(self, name: str) -> Fit:
         return unadjusted_fit(self.setup, name)

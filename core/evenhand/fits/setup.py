@@ -136,6 +136,10 @@ class Setup:
         require_same_answers(problem)
         return problem
 
+    def description(self, method: Adjustment) -> str | None:
+        """What the method says of itself on this problem, which it may also refuse."""
+        return method.describe(self.problem, self.context)
+
     def against(
         self,
         tabulator: Tabulator | None,

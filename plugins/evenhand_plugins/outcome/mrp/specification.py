@@ -18,7 +18,6 @@ from evenhand.plugin import (
 )
 from evenhand.toolkit import Join, join, key_of, listing, matching_name, split_names, usage
 from evenhand_plugins.chain_options import ChainOptions
-from evenhand_plugins.outcome.design import require_no_design
 from evenhand_plugins.outcome.mrp.formula import Effect, Formula, distinct, parse_formula
 
 
@@ -101,7 +100,6 @@ class MrpOptions(Adjustment, ChainOptions):
         return ()
 
     def specify(self, problem: Problem, context: Context) -> tuple[Formula, Join | None]:
-        require_no_design(problem, self.name)
         formula = parse_formula(self.model) if self.model else Formula(None, [Effect()])
         areas = self._join(problem, formula, context)
         variables = {**problem.variables, **(areas.variables if areas else {})}
