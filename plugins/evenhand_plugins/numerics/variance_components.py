@@ -12,6 +12,7 @@ import numpy as np
 
 from evenhand.plugin import Floats, Integers
 from evenhand_plugins.numerics.gram import Gram, factorise
+from evenhand_plugins.numerics.odds import expit, flattened
 from evenhand_plugins.numerics.widened_matrix import WidenedMatrix
 
 # A group's log variance has a t distribution about its family's, whose own is normal.
@@ -24,7 +25,6 @@ _LONGEST_STEP = 2.0
 _MAX_HALVINGS = 20
 _LEAST_NOISE = 1e-8
 _FLAT = 1e-6  # The intercept's prior precision.
-_PROBIT_SLOPE = 0.346  # Normal noise of variance v flattens a logistic curve by sqrt(1 + this x v).
 _CENTRING_STEPS = 8
 _SETS_OF_VARIANCES = 16
 
@@ -202,15 +202,6 @@ class Regression:
         return (
             self.matrix.totals(curvatures * self.matrix.times(coefficients)) + ridge * coefficients
         )
-
-
-def flattened(variances: Floats) -> Floats:
-    """What multiplies log odds, for the mean chance under normal noise of these variances."""
-    return np.asarray(1 / np.sqrt(1 + _PROBIT_SLOPE * variances))
-
-
-def expit(scores: Floats) -> Floats:
-    return np.asarray(np.tanh(scores / 2) / 2 + 0.5)
 
 
 def _mirrored(random: np.random.Generator, count: int, width: int) -> Floats:

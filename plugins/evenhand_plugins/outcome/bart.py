@@ -2,7 +2,7 @@ from typing import ClassVar
 
 from evenhand.plugin import Context, Outcome, OutcomeModel, Predictor, Problem, Rows, option
 from evenhand.toolkit import PseudoLikelihood, pseudo_likelihood
-from evenhand_plugins.outcome.levels import model_levels_under
+from evenhand_plugins.outcome.levels import model_levels
 from evenhand_plugins.trees.options import TreeOptions
 
 
@@ -29,7 +29,7 @@ class Bart(OutcomeModel, TreeOptions):
         def grow(rows: Rows, outcome: Outcome, own: PseudoLikelihood | None) -> Predictor:
             return grow_trees(rows, outcome, self, context, soft=self.soft, likelihood=own)
 
-        return model_levels_under(likelihood, rows, outcome, grow)
+        return model_levels(rows, outcome, likelihood, grow)
 
 
 class SoftBart(Bart):

@@ -12,19 +12,10 @@ from evenhand.toolkit import Parameter, PseudoLikelihood
 def model_levels(
     rows: Rows,
     outcome: Outcome,
-    fit: Callable[[Rows, Outcome], Predictor],
-) -> Predictor:
-    """`fit` need only handle numbers and 0/1 outcomes."""
-    return model_levels_under(None, rows, outcome, lambda rows, outcome, _: fit(rows, outcome))
-
-
-def model_levels_under(
     likelihood: PseudoLikelihood | None,
-    rows: Rows,
-    outcome: Outcome,
     fit: Callable[[Rows, Outcome, PseudoLikelihood | None], Predictor],
 ) -> Predictor:
-    """The same with a design, of which `fit` is given its own rows' part."""
+    """`fit` need only handle numbers and 0/1 outcomes. It is given its rows' part of a design."""
     if outcome.levels is None:
         return fit(rows, outcome, likelihood)
     counts = np.bincount(outcome.values.astype(np.intp), minlength=len(outcome.levels))

@@ -32,7 +32,7 @@ class ScikitLearn(OutcomeModel):
         def covariates(rows: Rows) -> Rows:
             return rows.only(problem.names).with_products(problem.crosses)
 
-        def fit_one(rows: Rows, outcome: Outcome) -> Predictor:
+        def fit_one(rows: Rows, outcome: Outcome, _design: object) -> Predictor:
             classify = self.probabilities and outcome.is_share
             if np.ptp(outcome.values) == 0:
                 return Constant(outcome)
@@ -45,7 +45,7 @@ class ScikitLearn(OutcomeModel):
             )
             return PointPredictor(lambda rows: learner.predict(covariates(rows)))
 
-        return model_levels(problem.sample.only(problem.names), outcome, fit_one)
+        return model_levels(problem.sample.only(problem.names), outcome, None, fit_one)
 
     def leverage(self, problem: Problem) -> Leverage | None:
         if self.model != "linear":

@@ -13,12 +13,12 @@ from evenhand.plugin import (
     Term,
 )
 from evenhand.toolkit import PseudoLikelihood, looks_normal, pseudo_likelihood, usage
-from evenhand_plugins.numerics.odds import log_odds
-from evenhand_plugins.numerics.variance_components import Regression, State, flattened
+from evenhand_plugins.numerics.odds import flattened, log_odds
+from evenhand_plugins.numerics.variance_components import Regression, State
 from evenhand_plugins.outcome.gp.columns import Columns
 from evenhand_plugins.outcome.gp.effects import Effects
 from evenhand_plugins.outcome.gp.predictor import ProcessPredictor
-from evenhand_plugins.outcome.levels import model_levels_under
+from evenhand_plugins.outcome.levels import model_levels
 
 _DRAWS = 1024
 _MOST_COLUMNS = 4_000  # Besides those of the largest factor.
@@ -45,7 +45,7 @@ class GaussianProcess(OutcomeModel):
         def fit_one(rows: Rows, own: Outcome, likelihood: PseudoLikelihood | None) -> Predictor:
             return _fit(effects, problem.crosses, rows, own, likelihood, context)
 
-        return model_levels_under(pseudo_likelihood(problem), problem.sample, outcome, fit_one)
+        return model_levels(problem.sample, outcome, pseudo_likelihood(problem), fit_one)
 
 
 def _fit(

@@ -1,9 +1,22 @@
 """Gathers the respondents into cells, describes the model as arrays, and starts its sampler."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from evenhand.plugin import Context, Floats, Outcome, Predictor, Problem, Rows, UsageError
-from evenhand.toolkit import listing, looks_normal, match_key, show, split_names, usage
+from evenhand.toolkit import (
+    Join,
+    PseudoLikelihood,
+    listing,
+    looks_normal,
+    match_key,
+    pseudo_likelihood,
+    show,
+    split_names,
+    usage,
+)
 from evenhand_plugins.numerics.kernels import is_compiled
 from evenhand_plugins.numerics.multilevel.fast import FastSampler
 from evenhand_plugins.numerics.multilevel.model import Likelihood, MultilevelModel, Priors, Sampler
@@ -11,7 +24,9 @@ from evenhand_plugins.numerics.multilevel.nuts import NutsSampler
 from evenhand_plugins.numerics.multilevel.sweeps import sweep
 from evenhand_plugins.numerics.patterns import find_patterns
 from evenhand_plugins.outcome.levels import model_levels
+from evenhand_plugins.outcome.mrp.clusters import ClusterEffect, WithoutClusters, modelled_clusters
 from evenhand_plugins.outcome.mrp.coefficients import CoefficientMap
+from evenhand_plugins.outcome.mrp.formula import Effect
 from evenhand_plugins.outcome.mrp.predictor import FittedModel, MultilevelPredictor
 from evenhand_plugins.outcome.mrp.specification import MrpOptions
 
@@ -32,15 +47,44 @@ def fit_multilevel(
 ) -> Predictor:
     formula, areas = options.specify(problem, context)
     options.vet(problem, outcome, context)
+    coefficient_map = coefficient_map_of(options, problem, formula.effects, areas, context)
+    return fit_mapped(options, coefficient_map, problem, outcome, context)
+
+
+def coefficient_map_of(
+    options: MrpOptions,
+    problem: Problem,
+    effects: Sequence[Effect],
+    areas: Join | None,
+    context: Context,
+) -> CoefficientMap:
+    return CoefficientMap(effects, problem.sample.only(problem.names), areas)
+
+
+def draws_for(options: MrpOptions, coefficient_map: CoefficientMap) -> int:
+    """From each chain."""
+    is_large = coefficient_map.starts[-1] >= _LARGE_MODEL
+    return options.draws or (_DRAWS_OF_LARGE_MODELS if is_large else _USUAL_DRAWS)
+
+
+def fit_mapped(
+    options: MrpOptions,
+    coefficient_map: CoefficientMap,
+    problem: Problem,
+    outcome: Outcome,
+    context: Context,
+    draws: int | None = None,
+) -> Predictor:
+    """Models whose draws are to be paired must be given one number of `draws`."""
+
+    def fit(rows: Rows, own: Outcome, design: PseudoLikelihood | None) -> Predictor:
+        count = draws or draws_for(options, coefficient_map)
+        return _fit(options, coefficient_map, rows, own, design, count, context)
+
     sample = problem.sample.only(problem.names)
-    coefficient_map = CoefficientMap(formula.effects, sample, areas)
     if options.family != "auto":
-        return _fit(options, coefficient_map, sample, outcome, context)
-    return model_levels(
-        sample,
-        outcome,
-        lambda rows, step: _fit(options, coefficient_map, rows, step, context),
-    )
+        return fit(sample, outcome, pseudo_likelihood(problem))
+    return model_levels(sample, outcome, pseudo_likelihood(problem), fit)
 
 
 def _fit(
@@ -48,21 +92,32 @@ def _fit(
     coefficient_map: CoefficientMap,
     rows: Rows,
     outcome: Outcome,
+    design: PseudoLikelihood | None,
+    count: int,
     context: Context,
 ) -> Predictor:
     family = _likelihood(options, outcome)
-    examples, cell_of_row = find_patterns(rows.columns.values(), len(rows))
+    weights = design.weights if design else np.ones(len(rows))
+    largest = max((block.size for block in coefficient_map.varying), default=0)
+    clusters = modelled_clusters(design, largest) if design else None
+    keys = [*rows.columns.values(), *([] if clusters is None else [clusters])]
+    examples, cell_of_row = find_patterns(keys, len(rows))
     effects = coefficient_map.effect_matrix(rows.take(examples))
-    respondents = np.bincount(cell_of_row).astype(np.float64)
-    offset = outcome.values.mean() if family == "gaussian" else 0.0
-    scale = outcome.values.std() if family == "gaussian" else 1.0
+    respondents = np.bincount(cell_of_row, weights).astype(np.float64)
+    offset = 0.0
+    scale = 1.0
+    if family == "gaussian":
+        offset = float(np.average(outcome.values, weights=weights))
+        scale = math.sqrt(np.average((outcome.values - offset) ** 2, weights=weights))
     values = (outcome.values - offset) / scale
     order = _order_of_levels(options, outcome)
     totals: Floats
     if order:
-        totals = np.column_stack([np.bincount(cell_of_row, values == level) for level in order])
+        totals = np.column_stack(
+            [np.bincount(cell_of_row, weights * (values == level)) for level in order],
+        )
     else:
-        totals = np.bincount(cell_of_row, values).astype(np.float64)
+        totals = np.bincount(cell_of_row, weights * values).astype(np.float64)
     fixed = coefficient_map.starts[len(coefficient_map.fixed)]
     width = coefficient_map.starts[-1]
     model = MultilevelModel(
@@ -70,15 +125,19 @@ def _fit(
         effects,
         respondents,
         totals,
-        squares=float(values @ values + len(values) * _LEAST_NOISE**2),
-        centres=(respondents @ effects.matrix(width))[:fixed] / len(rows),
+        squares=float(weights @ (values**2 + _LEAST_NOISE**2)),
+        centres=(respondents @ effects.matrix(width))[:fixed] / weights.sum(),
         sizes=tuple(block.size for block in coefficient_map.varying),
         are_intercepts=tuple(not block.effect.term for block in coefficient_map.varying),
         priors=Priors(options.intercept_sd, options.slope_sd, options.scale_mean),
     )
-    sampler = _start(options, model, outcome.name, context)
-    usual_draws = _USUAL_DRAWS if width < _LARGE_MODEL else _DRAWS_OF_LARGE_MODELS
-    draws = sampler.draw(options.draws or usual_draws, 1)
+    sampler: Sampler
+    if clusters is None:
+        sampler = _start(options, model, outcome.name, context)
+    else:
+        effect = ClusterEffect.added_to(model, clusters[examples])
+        sampler = WithoutClusters(_start(options, effect.model, outcome.name, context), effect)
+    draws = sampler.draw(count, 1)
     cell_means = effects.matrix(width) @ draws.coefficients[0, :, 0].mean(axis=0)
     fitted = FittedModel(
         coefficient_map=coefficient_map,
@@ -89,6 +148,7 @@ def _fit(
         parts=len(outcome.levels) if outcome.levels else 1,
         noise_is_even=looks_normal(values - cell_means[cell_of_row]),
         threads=options.threads,
+        likelihood_weights=design.weights if design else None,
     )
     return MultilevelPredictor(fitted, draws, None if options.draws else sampler)
 

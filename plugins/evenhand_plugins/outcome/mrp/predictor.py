@@ -16,6 +16,7 @@ from evenhand_plugins.numerics.multilevel.model import (
     Sampler,
 )
 from evenhand_plugins.numerics.multilevel.totals import add_totals
+from evenhand_plugins.numerics.odds import expit
 from evenhand_plugins.outcome.mrp.coefficients import CoefficientMap
 
 
@@ -33,6 +34,7 @@ class FittedModel(NamedTuple):
     parts: int
     noise_is_even: bool
     threads: int | None
+    likelihood_weights: Floats | None
 
 
 class MultilevelPredictor(Predictor):
@@ -51,6 +53,7 @@ class MultilevelPredictor(Predictor):
         self._thinning = thinning
         self.chains = len(draws.scales)
         self.parts = fitted.parts
+        self.likelihood_weights = fitted.likelihood_weights
         self.draws = self.chains * draws.scales.shape[1]
         # Chains x predictors x coefficients x draws, without the offset, which single precision has
         # no room for.
@@ -78,13 +81,13 @@ class MultilevelPredictor(Predictor):
         if self.fitted.family == "gaussian":
             return scores + np.float64(self.fitted.offset)
         if self.fitted.family == "binomial":
-            return _expit(scores)
+            return expit(scores)
         shares = np.zeros((self.parts, *scores.shape[1:]), np.float32)
         if self.fitted.family == "multinomial":
             shares[self.fitted.order] = softmax(np.insert(scores, 0, 0, axis=0), axis=0)
         else:
             cutpoints = self._draws.extras.reshape(self.draws, -1).T[..., None]
-            cumulative = _expit(cutpoints - scores)
+            cumulative = expit(cutpoints - scores)
             shares[self.fitted.order] = np.diff(cumulative, axis=0, prepend=0, append=1)
         return shares
 
@@ -157,8 +160,3 @@ class MultilevelPredictor(Predictor):
         more = self._sampler.draw(self.draws // self.chains // 2, 2 * self._thinning)
         draws = MultilevelDraws.join([self._draws.thinned(), more])
         return MultilevelPredictor(self.fitted, draws, self._sampler, 2 * self._thinning)
-
-
-def _expit(scores: Floats) -> Floats:
-    """numpy's tanh is vectorised, and several times faster than scipy's expit."""
-    return np.asarray(np.tanh(scores / 2) / 2 + 0.5)
