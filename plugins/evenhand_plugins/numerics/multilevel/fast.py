@@ -7,14 +7,12 @@ posterior under it, and tunes the strides. All three are then fixed.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.plugin import Floats
 from evenhand_plugins.numerics.kernels import in_threads
-from evenhand_plugins.numerics.multilevel.model import (
-    EffectMatrix,
-    MultilevelDraws,
-    MultilevelModel,
-)
+from evenhand_plugins.numerics.multilevel.elimination import Elimination
+from evenhand_plugins.numerics.multilevel.model import MultilevelDraws, MultilevelModel
 from evenhand_plugins.numerics.multilevel.scale_maps import fit_maps
 from evenhand_plugins.numerics.multilevel.stand_in import (
     Factors,
@@ -43,17 +41,13 @@ class FastSampler:
         threads: int | None,
         report: Report,
     ) -> None:
-        self._given = model
-        self._model = _with_areas(model)
+        self._model = model
+        self._elimination = elimination = Elimination(model)
         self._threads = threads
         self._report = report
         self._is_gaussian = model.family == "gaussian"
-        self._shape = (self._model.width - self._model.sizes[-1], self._model.sizes[-1])
-        scales = len(self._model.sizes)
-        if self._is_gaussian:
-            scales += 1  # The noise.
-        self._centres = np.full(scales, np.log(model.priors.scale_mean))
-        self._matrix = self._model.effects.matrix(self._model.width)
+        self._centres = np.where(elimination.are_shares, 0, np.log(model.priors.scale_mean))
+        self._matrix = elimination.effects.matrix(elimination.width)
         self._randoms = random.spawn(chains)
         self._chains = [self._new_chain(own) for own in self._randoms]
         self._aim_at(self._first_stand_in(), np.ones(3))
@@ -63,29 +57,31 @@ class FastSampler:
         self._run(max(warmup // _PILOT_ROUNDS, 1), 1, "warming up")
 
     def draw(self, count: int, thinning: int) -> MultilevelDraws:
-        coefficients, log_scales = self._run(count, thinning, "drawing")
-        scales = np.exp(log_scales)
+        nodes, parameters = self._run(count, thinning, "drawing")
+        coefficients = np.stack([self._elimination.coefficients(chain) for chain in nodes])
+        values = np.exp(parameters)
+        values = np.where(self._elimination.are_shares, values / (1 + values), values)
         return MultilevelDraws(
-            coefficients[:, :, None, : self._given.width].astype(np.float32),
-            scales[:, :, None, : len(self._given.sizes)],
-            scales[:, :, len(self._model.sizes) :],
+            coefficients[:, :, None],
+            values[:, :, None, : len(self._model.sizes) + self._model.shares],
+            values[:, :, values.shape[2] - self._is_gaussian :],
         )
 
     def _new_chain(self, random: np.random.Generator) -> ChainState:
         def position() -> Position:
             return Position(
                 scale_deviates=random.standard_normal(len(self._centres)),
-                deviates=random.standard_normal(self._model.width),
-                log_scales=random.standard_normal(len(self._centres)),
-                coefficients=random.standard_normal(self._model.width),
-                excess=random.standard_normal(self._model.sizes[-1]),
+                deviates=random.standard_normal(self._elimination.width),
+                parameters=random.standard_normal(len(self._centres)),
+                coefficients=random.standard_normal(self._elimination.width),
+                excess=random.standard_normal(self._elimination.areas),
             )
 
         return ChainState(
             point=position(),
             proposal=position(),
-            factors=Factors.empty(*self._shape),
-            spare_factors=Factors.empty(*self._shape),
+            factors=Factors.empty(self._elimination),
+            spare_factors=Factors.empty(self._elimination),
             accepted=np.zeros(3),
         )
 
@@ -93,14 +89,14 @@ class FastSampler:
         """The likelihood itself, or Laplace's approximation at the scales' prior mean."""
         model = self._model
         if self._is_gaussian:
-            return stand_in_for(model, model.totals, model.respondents)
+            return stand_in_for(model, self._elimination, model.totals, model.respondents)
         share = model.totals.sum() / model.respondents.sum()
         stand_in = self._stand_in_over(np.full((len(model.totals), 1), np.log(share / (1 - share))))
         factors = self._chains[0].factors
-        mode = np.zeros(model.width)
+        mode = np.zeros(self._elimination.width)
         for _ in range(_NEWTON_STEPS):
             factorise(stand_in, self._centres, factors)
-            unwhiten(factors, np.zeros(model.width), mode)
+            unwhiten(stand_in.pattern, factors, np.zeros(self._elimination.width), mode)
             # Newton's step overshoots in a cell whose outcome is far from the others'.
             limit = np.abs(stand_in.slopes / stand_in.curvatures).mean() + 3
             stand_in = self._stand_in_over((self._matrix @ mode).clip(-limit, limit)[:, None])
@@ -116,10 +112,10 @@ class FastSampler:
             - model.respondents * chances.mean(axis=1)
             + curvatures * scores.mean(axis=1)
         )
-        return stand_in_for(model, slopes, curvatures)
+        return stand_in_for(model, self._elimination, slopes, curvatures)
 
-    def _adapt(self, pilots: Floats) -> None:
-        pooled = pilots.reshape(-1, self._model.width)
+    def _adapt(self, pilots: NDArray[np.float32]) -> None:
+        pooled = pilots.reshape(-1, self._elimination.width)
         rates = sum(chain.accepted for chain in self._chains) / len(pooled)
         strides = (self._target.strides * np.clip(rates / _AIMED_ACCEPTANCE, 0.3, 2)).clip(max=1)
         stand_in = self._target.stand_in
@@ -130,9 +126,11 @@ class FastSampler:
 
     def _aim_at(self, stand_in: StandIn, strides: Floats) -> None:
         model = self._model
-        maps = fit_maps(stand_in, self._centres, self._chains[0].factors)
+        maps = fit_maps(
+            stand_in, self._centres, self._elimination.are_shares, self._chains[0].factors
+        )
         self._target: TargetDensity = TargetDensity(
-            model.effects,
+            self._elimination.effects,
             model.respondents,
             model.totals,
             stand_in,
@@ -142,15 +140,12 @@ class FastSampler:
         for chain in self._chains:
             chain.accepted.fill(0)
 
-    def _run(self, count: int, thinning: int, task: str) -> tuple[Floats, Floats]:
+    def _run(self, count: int, thinning: int, task: str) -> tuple[NDArray[np.float32], Floats]:
         """In short stretches, so that progress shows and a cancellation is heard."""
-        rest, areas = self._shape
         chains = range(len(self._chains))
-        coefficients = np.empty((len(chains), count, rest + areas))
-        log_scales = np.empty((len(chains), count, len(self._centres)))
-        work = thinning * (
-            rest**2 * (rest + 3 * areas) // 6 + 20 * self._model.effects.columns.size
-        )
+        coefficients = np.empty((len(chains), count, self._elimination.width), np.float32)
+        parameters = np.empty((len(chains), count, len(self._centres)))
+        work = thinning * (self._elimination.work + 20 * self._elimination.effects.columns.size)
         at_once = max(1, _WORK_PER_REPORT // work)
         for start in range(0, count, at_once):
 
@@ -161,21 +156,9 @@ class FastSampler:
                     self._randoms[chain],
                     thinning,
                     coefficients[chain, kept],
-                    log_scales[chain, kept],
+                    parameters[chain, kept],
                 )
 
             in_threads(run, chains, self._threads)
             self._report(task, min(start + at_once, count), count)
-        return coefficients, log_scales
-
-
-def _with_areas(model: MultilevelModel) -> MultilevelModel:
-    """A model with no varying effect gets one that touches nothing."""
-    if model.sizes:
-        return model
-    columns, values = model.effects
-    effects = EffectMatrix(
-        np.insert(columns, columns.shape[1], model.width, axis=1),
-        np.insert(values, values.shape[1], 0, axis=1),
-    )
-    return model._replace(effects=effects, sizes=(1,), are_intercepts=(False,))
+        return coefficients, parameters

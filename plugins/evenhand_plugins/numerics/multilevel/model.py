@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.plugin import Floats, Integers
+from evenhand_plugins.numerics.multilevel.structures import Structure
 
 Likelihood = Literal["gaussian", "binomial", "multinomial", "ordered"]
 
@@ -41,8 +42,7 @@ class Priors(NamedTuple):
 class MultilevelModel(NamedTuple):
     """A model of cells, with its data.
 
-    Coefficients stand in this order: the intercept, the slopes, then the varying effects, the
-    largest last.
+    Coefficients stand in this order: the intercept, the slopes, then the varying effects.
 
     A Gaussian outcome is standardised, and its noise is exponential with mean 1.
     """
@@ -56,10 +56,16 @@ class MultilevelModel(NamedTuple):
     sizes: tuple[int, ...]  # Of the varying effects.
     are_intercepts: tuple[bool, ...]
     priors: Priors
+    structures: tuple[Structure | None, ...]  # None where the coefficients are independent.
 
     @property
     def width(self) -> int:
         return len(self.centres) + sum(self.sizes)
+
+    @property
+    def shares(self) -> int:
+        """How many effects share their variance between a structured and an independent part."""
+        return sum(structure.has_independent_part for structure in self.structures if structure)
 
 
 class MultilevelDraws(NamedTuple):
@@ -70,7 +76,7 @@ class MultilevelDraws(NamedTuple):
     """
 
     coefficients: NDArray[np.float32]  # x predictors x coefficients
-    scales: Floats  # x predictors x varying effects
+    scales: Floats  # x predictors x (varying effects, then each BYM2 effect's structured share)
     extras: Floats  # x 1 for Gaussian noise, x cutpoints for ordered levels, and otherwise x 0
 
     @staticmethod

@@ -62,8 +62,8 @@ class NutsSampler:
 def _priors(model: MultilevelModel) -> tuple[Any, Any]:
     """The coefficients and the scales, each with a column for each linear predictor.
 
-    Varying intercepts sum to zero. Their mean moves into the intercept's prior, so the model is the
-    same.
+    Independent varying intercepts sum to zero. Their mean moves into the intercept's prior, so the
+    model is the same. A structured effect is drawn along its eigenvectors, which are independent.
     """
     import pymc as pm
     import pytensor.tensor as pt
@@ -72,26 +72,57 @@ def _priors(model: MultilevelModel) -> tuple[Any, Any]:
     predictors = model.totals.shape[1] - 1 if model.family == "multinomial" else 1
     fixed = len(model.centres)
     sizes = np.array(model.sizes, int)
-    are_intercepts = np.array(model.are_intercepts, bool)
+    is_independent = np.array([structure is None for structure in model.structures], bool)
+    are_centred = np.array(model.are_intercepts, bool) & is_independent
     scales = pt.zeros((0, predictors))
     if model.sizes:
         scales = pm.Exponential("scales", 1 / priors.scale_mean, shape=(len(sizes), predictors))
-    moved = (scales**2 * (are_intercepts / sizes)[:, None]).sum(axis=0, keepdims=True)
+    shares = pt.zeros((0, predictors))
+    if model.shares:
+        shares = pm.Uniform("shares", shape=(model.shares, predictors))
+    moved = (scales**2 * (are_centred / sizes)[:, None]).sum(axis=0, keepdims=True)
     # An ordered model's cutpoints take the intercept's place.
     intercept_sd = pt.sqrt(priors.intercept_sd**2 + moved) * float(model.family != "ordered")
     sds = pt.concatenate([intercept_sd, pt.full((1, predictors), priors.slope_sd), scales])
     effect_of = np.repeat(np.arange(len(sizes) + 2), [1, fixed - 1, *sizes])
-    lines = np.where(np.append([0, 0], are_intercepts)[effect_of], effect_of, -1)[None]
+    lines = np.where(np.append([0, 0], are_centred)[effect_of], effect_of, -1)[None]
     curvature = model.respondents.sum() * (1.0 if model.family == "gaussian" else _USUAL_VARIANCE)
-    drawn = normal_effects(
-        sds,
-        predictors,
-        effect_of,
-        lines,
-        curvature / np.array([1, fixed, *sizes]),
-    )
+    information = curvature / np.array([1, fixed, *sizes])
+    if is_independent.all():
+        drawn = normal_effects(sds, predictors, effect_of, lines, information)
+    else:
+        basis, spreads = _eigenvectors(model, shares)
+        each = np.arange(model.width)
+        sds = sds[effect_of] * spreads
+        drawn = times(basis, normal_effects(sds, predictors, each, lines, information[effect_of]))
     at_centres = (drawn[1:fixed] * model.centres[1:, None]).sum(axis=0)
-    return pt.inc_subtensor(drawn[0], -at_centres), scales
+    return pt.inc_subtensor(drawn[0], -at_centres), pt.concatenate([scales, shares])
+
+
+def _eigenvectors(model: MultilevelModel, shares: Any) -> tuple[Any, Any]:
+    """Of the coefficients' covariance, and the standard deviation along each at scales of 1."""
+    import pytensor.tensor as pt
+    from scipy import sparse
+
+    sizes = (len(model.centres), *model.sizes)
+    structures = (None, *model.structures)
+    vectors, variances = zip(
+        *(
+            structure.spectrum() if structure else (sparse.eye_array(size), np.ones(size))
+            for size, structure in zip(sizes, structures, strict=True)
+        ),
+        strict=True,
+    )
+    basis = sparse.block_diag(vectors)
+    structured = np.concatenate(variances)[:, None]
+    if not model.shares:
+        return basis, np.sqrt(structured)
+    is_mixed = np.array([bool(own and own.has_independent_part) for own in structures])
+    share_of = np.repeat(np.cumsum(is_mixed) - 1, sizes)
+    mixed = np.repeat(is_mixed, sizes)[:, None]
+    # A root has no gradient at 0, which is a walk's variance along its mean.
+    changes = pt.sqrt(1 + shares[share_of] * ((structured - 1) * mixed))
+    return basis, changes * np.where(mixed, 1, np.sqrt(structured))
 
 
 def _likelihood(model: MultilevelModel, coefficients: Any) -> Any:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from evenhand.plugin import Floats
+from evenhand.plugin import Flags, Floats
 from evenhand_plugins.numerics.kernels import kernel, step
 from evenhand_plugins.numerics.multilevel.stand_in import Factors, StandIn, factorise
 
@@ -14,18 +14,19 @@ _KNOT_SHARES = np.array(
     [math.erfc(-knot / 2**0.5) / 2 for knot in np.arange(-_REACH, _REACH + _SPACING, _SPACING)],
 )
 _FIRST_GRID = 3 * np.log(np.linspace(0.05, 2, 17))
+_FIRST_GRID_OF_SHARES = np.sinh(np.linspace(-2.9, 2.9, len(_FIRST_GRID)))
 _NEGLIGIBLE = 12.0  # A drop in log density.
 _TEMPERING = 0.85  # A proposal wider than its target never sticks.
 
 
-def fit_maps(stand_in: StandIn, centres: Floats, factors: Factors) -> Floats:
+def fit_maps(stand_in: StandIn, centres: Floats, are_shares: Flags, factors: Factors) -> Floats:
     """Each log scale at the knots, from its density with the others at `centres`.
 
     The centres move to the medians.
     """
     maps = np.empty((len(centres), len(_KNOT_SHARES)))
     for scale in reversed(range(len(centres))):
-        grid = _FIRST_GRID
+        grid = _FIRST_GRID_OF_SHARES if are_shares[scale] else _FIRST_GRID
         heights = np.empty(len(_FIRST_GRID))
         for _ in range(10):
             _profile(stand_in, centres.copy(), scale, grid, factors, heights)
@@ -48,15 +49,15 @@ def fit_maps(stand_in: StandIn, centres: Floats, factors: Factors) -> Floats:
 @kernel
 def _profile(
     stand_in: StandIn,
-    log_scales: Floats,
+    parameters: Floats,
     scale: int,
     grid: Floats,
     factors: Factors,
     out: Floats,
 ) -> None:
     for point in range(len(grid)):
-        log_scales[scale] = grid[point]
-        out[point] = factorise(stand_in, log_scales, factors)
+        parameters[scale] = grid[point]
+        out[point] = factorise(stand_in, parameters, factors)
 
 
 @step

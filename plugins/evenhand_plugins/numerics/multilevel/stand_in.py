@@ -1,19 +1,26 @@
 """A Gaussian stand-in for the likelihood.
 
-Under it the coefficients can be integrated out, and drawn at once.
-
-The largest varying effect, called the areas, has a diagonal precision. A Schur complement removes
-it, so the cost is linear in its size. The other coefficients are called the rest.
+Under it the coefficients can be integrated out, and drawn at once. A Schur complement removes the
+sparse nodes (see `elimination`), so the cost is about linear in their number.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.plugin import Floats, Integers
+from evenhand.plugin import Floats
 from evenhand_plugins.numerics.kernels import kernel, step
+from evenhand_plugins.numerics.multilevel.elimination import Elimination, Parts
 from evenhand_plugins.numerics.multilevel.model import EffectMatrix, MultilevelModel
+from evenhand_plugins.numerics.multilevel.sparse_cholesky import (
+    Pattern,
+    constrain,
+    decompose,
+    solve_backward,
+    solve_forward,
+)
 
 
 class StandIn(NamedTuple):
@@ -21,14 +28,15 @@ class StandIn(NamedTuple):
 
     slopes: Floats
     curvatures: Floats
-    linear: Floats  # X' slopes
-    # X' curvatures X, as rest x coefficients; of rest x rest, only the lower triangle.
+    # Nodes x (rest + 1): X' curvatures X, and then X' slopes. Of rest x rest, the lower triangle.
     gram: Floats
-    area_gram: Floats  # Its diagonal for the areas.
+    sparse_gram: Floats  # Among the sparse nodes, in the entries of `pattern`.
+    pattern: Pattern
+    prior_entries: Floats  # The sparse nodes' precision at scales of 1.
     slope_precision: Floats  # The prior's, for the intercept and the slopes.
-    starts: Integers  # The first coefficient of each varying effect, and the end of the last.
+    parts: Parts
     scale_mean: float
-    # Where the noise is a parameter, and then the last of the scales. Otherwise 0.
+    # Where the noise is a parameter. Otherwise 0.
     respondents: float
     squares: float
 
@@ -36,44 +44,52 @@ class StandIn(NamedTuple):
 class Factors(NamedTuple):
     """The coefficients' posterior at some scales."""
 
-    lower: Floats  # The Cholesky factor of the rest's precision, with the areas integrated out.
+    entries: Floats  # The sparse nodes' factor.
+    cross: Floats  # Its inverse times their rows of the gram, transposed.
+    lower: Floats  # The Cholesky factor of the rest's precision, with the others integrated out.
     solved: Floats  # Its inverse times their linear term.
-    area_sds: Floats  # Given the rest.
-    area_solved: Floats
-    cross: Floats  # The precision of rest x areas, times area_sds.
+    # Room to work in.
+    precisions: Floats
+    sides: Floats
+    room: Floats
 
     @classmethod
-    def empty(cls, rest: int, areas: int) -> Factors:
+    def empty(cls, elimination: Elimination) -> Factors:
+        rest = elimination.rest
+        nodes = elimination.width - rest
         return cls(
-            np.zeros((rest, rest)),
-            np.zeros(rest),
-            np.zeros(areas),
-            np.zeros(areas),
-            np.zeros((rest, areas)),
+            entries=np.zeros(len(elimination.prior_entries)),
+            cross=np.zeros((rest + 1, nodes)),
+            lower=np.zeros((rest, rest)),
+            solved=np.zeros(rest),
+            precisions=np.zeros(len(elimination.parts.scales)),
+            sides=np.zeros((nodes, rest + 1)),
+            room=np.zeros(nodes),
         )
 
 
-def stand_in_for(model: MultilevelModel, slopes: Floats, curvatures: Floats) -> StandIn:
+def stand_in_for(
+    model: MultilevelModel,
+    elimination: Elimination,
+    slopes: Floats,
+    curvatures: Floats,
+) -> StandIn:
     priors = model.priors
-    areas = model.sizes[-1]
-    linear = np.zeros(model.width)
-    gram = np.zeros((model.width - areas, model.width))
-    area_gram = np.zeros(areas)
-    _accumulate(model.effects, slopes, curvatures, linear, gram, area_gram)
+    gram = np.zeros((elimination.width, elimination.rest + 1))
+    _accumulate(elimination.effects, elimination.dense_effects, slopes, curvatures, gram)
     precision = np.diag((np.arange(len(model.centres)) > 0) / priors.slope_sd**2)
     precision += np.outer(model.centres, model.centres) / priors.intercept_sd**2
-    starts = np.cumsum([len(model.centres), *model.sizes])
-    respondents = float(model.respondents.sum()) if model.family == "gaussian" else 0.0
     return StandIn(
         slopes=slopes,
         curvatures=curvatures,
-        linear=linear,
         gram=gram,
-        area_gram=area_gram,
+        sparse_gram=_sparse_gram(elimination, curvatures),
+        pattern=elimination.pattern,
+        prior_entries=elimination.prior_entries,
         slope_precision=precision,
-        starts=starts,
+        parts=elimination.parts,
         scale_mean=priors.scale_mean,
-        respondents=respondents,
+        respondents=float(model.respondents.sum()) if model.family == "gaussian" else 0.0,
         squares=model.squares,
     )
 
@@ -81,24 +97,29 @@ def stand_in_for(model: MultilevelModel, slopes: Floats, curvatures: Floats) -> 
 @kernel
 def _accumulate(
     effects: EffectMatrix,
+    dense_effects: int,
     slopes: Floats,
     curvatures: Floats,
-    linear: Floats,
     gram: Floats,
-    area_gram: Floats,
 ) -> None:
-    last = effects.columns.shape[1] - 1
     for cell in range(len(slopes)):
         columns = effects.columns[cell]
         values = effects.values[cell]
-        linear[columns[last]] += slopes[cell] * values[last]
-        area_gram[columns[last] - len(gram)] += curvatures[cell] * values[last] ** 2
-        for effect in range(last):
-            weighted = curvatures[cell] * values[effect]
-            linear[columns[effect]] += slopes[cell] * values[effect]
-            gram[columns[effect], columns[last]] += weighted * values[last]
-            for other in range(effect + 1):
-                gram[columns[effect], columns[other]] += weighted * values[other]
+        for effect in range(len(columns)):
+            row = gram[columns[effect]]
+            row[-1] += slopes[cell] * values[effect]
+            for other in range(min(effect + 1, dense_effects)):
+                row[columns[other]] += curvatures[cell] * values[effect] * values[other]
+
+
+def _sparse_gram(elimination: Elimination, curvatures: Floats) -> Floats:
+    nodes = elimination.effects.columns.T[elimination.dense_effects :] - elimination.rest
+    values = elimination.effects.values.T[elimination.dense_effects :]
+    gram = np.zeros(len(elimination.prior_entries))
+    for first, second in itertools.combinations_with_replacement(range(len(nodes)), 2):
+        entries = elimination.pattern.locate(nodes[first], nodes[second])
+        gram += np.bincount(entries, curvatures * values[first] * values[second], len(gram))
+    return gram
 
 
 @step
@@ -109,67 +130,100 @@ def _dot(first: Floats, second: Floats, length: int) -> float:
     return total
 
 
-@kernel
-def factorise(stand_in: StandIn, log_scales: Floats, out: Factors) -> float:
-    """Fill `out`. Returns the log scales' log posterior, with the coefficients integrated out."""
-    starts = stand_in.starts
-    rest = len(out.solved)
-    areas = len(out.area_sds)
-    effects = len(starts) - 1
+@step
+def _weigh_parts(stand_in: StandIn, parameters: Floats, precisions: Floats) -> float:
+    """Write each part's precision. Returns the parameters' log prior, with the parts' constants.
+
+    A scale is exponential, and a share is uniform.
+    """
+    parts = stand_in.parts
     height = 0.0
+    for part in range(len(precisions)):
+        log_sd = parameters[parts.scales[part]]
+        if parts.shares[part] < 0 or parts.sides[part] > 0:
+            height += log_sd - math.exp(log_sd) / stand_in.scale_mean
+        if parts.shares[part] >= 0:
+            log_share = -math.log1p(math.exp(-parts.sides[part] * parameters[parts.shares[part]]))
+            height += log_share
+            log_sd += log_share / 2
+        precisions[part] = math.exp(-2 * log_sd)
+        height -= parts.nodes[part] * log_sd
+    return height
+
+
+@kernel
+def factorise(stand_in: StandIn, parameters: Floats, out: Factors) -> float:
+    """Fill `out`. Returns the parameters' log posterior, with the coefficients integrated out."""
+    height = _weigh_parts(stand_in, parameters, out.precisions)
     sharpness = 1.0
     if stand_in.respondents:
-        log_noise = log_scales[effects]
+        log_noise = parameters[-1]
         sharpness = math.exp(-2 * log_noise)
         height += (
             (1 - stand_in.respondents) * log_noise
             - math.exp(log_noise)
             - sharpness * stand_in.squares / 2
         )
-    for effect in range(effects):
-        size = starts[effect + 1] - starts[effect]
-        log_scale = log_scales[effect]
-        height += (1 - size) * log_scale - math.exp(log_scale) / stand_in.scale_mean
+    height += _factorise_sparse(stand_in, sharpness, out)
+    return height + _factorise_rest(stand_in, sharpness, out)
 
-    area_precision = math.exp(-2 * log_scales[effects - 1])
-    for area in range(areas):
-        out.area_sds[area] = 1 / math.sqrt(area_precision + sharpness * stand_in.area_gram[area])
-        out.area_solved[area] = sharpness * stand_in.linear[rest + area] * out.area_sds[area]
-        height += math.log(out.area_sds[area]) + out.area_solved[area] ** 2 / 2
 
-    effect = -1
+@kernel
+def _factorise_sparse(stand_in: StandIn, sharpness: float, out: Factors) -> float:
+    pattern = stand_in.pattern
+    rest = len(out.solved)
+    for node in range(len(pattern.signs)):
+        precision = out.precisions[stand_in.parts.of_node[rest + node]]
+        for entry in range(pattern.starts[node], pattern.starts[node + 1]):
+            prior = precision * stand_in.prior_entries[entry]
+            out.entries[entry] = prior + sharpness * stand_in.sparse_gram[entry]
+    height = decompose(pattern, out.entries, out.room)
+    solve_forward(pattern, out.entries, stand_in.gram[rest:], out.sides)
+    for node in range(len(pattern.signs)):
+        for row in range(rest + 1):
+            out.cross[row, node] = sharpness * out.sides[node, row]
+        height += pattern.signs[node] * out.cross[rest, node] ** 2 / 2
+    return height
+
+
+@kernel
+def _factorise_rest(stand_in: StandIn, sharpness: float, out: Factors) -> float:
+    rest = len(out.solved)
+    signed = out.room
+    nodes = len(signed)
+    height = 0.0
     for row in range(rest):
-        if row == starts[effect + 1]:
-            effect += 1
+        part = stand_in.parts.of_node[row]
         gram = stand_in.gram[row]
-        cross = out.cross[row]
         lower = out.lower[row]
-        for area in range(areas):
-            cross[area] = sharpness * gram[rest + area] * out.area_sds[area]
+        for node in range(nodes):
+            signed[node] = stand_in.pattern.signs[node] * out.cross[row, node]
         for column in range(row + 1):
-            entry = sharpness * gram[column] - _dot(cross, out.cross[column], areas)
+            entry = sharpness * gram[column] - _dot(signed, out.cross[column], nodes)
             entry -= _dot(lower, out.lower[column], column)
-            if effect < 0:
+            if part < 0:
                 entry += stand_in.slope_precision[row, column]
             elif column == row:
-                entry += math.exp(-2 * log_scales[effect])
+                entry += out.precisions[part]
             lower[column] = entry / out.lower[column, column] if column < row else math.sqrt(entry)
-        linear = sharpness * stand_in.linear[row] - _dot(cross, out.area_solved, areas)
+        linear = sharpness * gram[rest] - _dot(signed, out.cross[rest], nodes)
         out.solved[row] = (linear - _dot(lower, out.solved, row)) / lower[row]
         height += out.solved[row] ** 2 / 2 - math.log(lower[row])
     return height
 
 
 @kernel
-def unwhiten(factors: Factors, deviates: Floats, out: Floats) -> None:
+def unwhiten(pattern: Pattern, factors: Factors, deviates: Floats, out: Floats) -> None:
     """The coefficients that these standard normal deviates stand for."""
     rest = len(factors.solved)
-    areas = len(factors.area_sds)
-    of_areas = out[rest:]
+    sparse = out[rest:]
     for row in range(rest):
         out[row] = factors.solved[row] + deviates[row]
-    for area in range(areas):
-        of_areas[area] = factors.area_solved[area] + deviates[rest + area]
+    for node in range(len(sparse)):
+        sparse[node] = deviates[rest + node]
+    constrain(pattern, factors.entries, sparse)
+    for node in range(len(sparse)):
+        sparse[node] += factors.cross[rest, node]
     for row in range(rest - 1, -1, -1):
         lower = factors.lower[row]
         cross = factors.cross[row]
@@ -177,7 +231,6 @@ def unwhiten(factors: Factors, deviates: Floats, out: Floats) -> None:
         out[row] = value
         for column in range(row):
             out[column] -= value * lower[column]
-        for area in range(areas):
-            of_areas[area] -= value * cross[area]
-    for area in range(areas):
-        of_areas[area] *= factors.area_sds[area]
+        for node in range(len(sparse)):
+            sparse[node] -= value * cross[node]
+    solve_backward(pattern, factors.entries, sparse)

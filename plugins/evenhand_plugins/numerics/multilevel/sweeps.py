@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.plugin import Floats
 from evenhand_plugins.numerics.kernels import kernel, step
@@ -35,7 +36,7 @@ class Position(NamedTuple):
 
     scale_deviates: Floats
     deviates: Floats
-    log_scales: Floats
+    parameters: Floats
     coefficients: Floats
     excess: Floats  # Of the true log likelihood over the stand-in's, by area.
 
@@ -54,15 +55,16 @@ def sweep(
     chain: ChainState,
     random: np.random.Generator,
     thinning: int,
-    coefficients: Floats,
-    log_scales: Floats,
+    coefficients: NDArray[np.float32],
+    parameters: Floats,
 ) -> None:
-    """Fill each row of `coefficients` and `log_scales` with a draw."""
+    """Fill each row of `coefficients` and `parameters` with a draw."""
     point = chain.point
     proposal = chain.proposal
     factors = chain.factors
     spare = chain.spare_factors
     rest = len(factors.solved)
+    structured = rest + len(point.excess)
     height = _place_scales(target, point, factors)
     excess = _place_coefficients(target, point, factors)
     for turn in range(len(coefficients) * thinning):
@@ -81,17 +83,18 @@ def sweep(
 
         if target.stand_in.respondents:  # The stand-in is the likelihood.
             _stir(point.deviates, 1.0, random)
-            unwhiten(factors, point.deviates, point.coefficients)
+            unwhiten(target.stand_in.pattern, factors, point.deviates, point.coefficients)
         else:
             _copy(point, proposal)
             _stir(proposal.deviates[:rest], target.strides[REST] * shortening, random)
+            _stir(proposal.deviates[structured:], target.strides[REST] * shortening, random)
             if _accepts(_place_coefficients(target, proposal, factors) - excess, random):
                 _copy(proposal, point)
                 chain.accepted[REST] += 1
             excess = _move_areas(target, chain, factors, target.strides[AREAS] * shortening, random)
 
         _assign(point.coefficients, coefficients[turn // thinning])
-        _assign(point.log_scales, log_scales[turn // thinning])
+        _assign(point.parameters, parameters[turn // thinning])
 
 
 @kernel
@@ -102,12 +105,12 @@ def _move_areas(
     stride: float,
     random: np.random.Generator,
 ) -> float:
-    """Given the rest, areas are independent, so each is accepted on its own."""
+    """Given the other coefficients, areas are independent, so each is accepted on its own."""
     point = chain.point
     proposal = chain.proposal
     rest = len(factors.solved)
     _copy(point, proposal)
-    _stir(proposal.deviates[rest:], stride, random)
+    _stir(proposal.deviates[rest : rest + len(point.excess)], stride, random)
     _place_coefficients(target, proposal, factors)
     total = 0.0
     for area in range(len(point.excess)):
@@ -122,13 +125,13 @@ def _move_areas(
 
 @kernel
 def _place_scales(target: TargetDensity, point: Position, factors: Factors) -> float:
-    correction = apply_maps(target.maps, point.scale_deviates, point.log_scales)
-    return correction + factorise(target.stand_in, point.log_scales, factors)
+    correction = apply_maps(target.maps, point.scale_deviates, point.parameters)
+    return correction + factorise(target.stand_in, point.parameters, factors)
 
 
 @kernel
 def _place_coefficients(target: TargetDensity, point: Position, factors: Factors) -> float:
-    unwhiten(factors, point.deviates, point.coefficients)
+    unwhiten(target.stand_in.pattern, factors, point.deviates, point.coefficients)
     stand_in = target.stand_in
     columns = target.effects.columns
     values = target.effects.values
@@ -169,6 +172,6 @@ def _accepts(log_ratio: float, random: np.random.Generator) -> bool:
 
 
 @step
-def _assign(source: Floats, destination: Floats) -> None:
+def _assign(source: Floats, destination: NDArray[np.floating]) -> None:
     for index in range(len(source)):
         destination[index] = source[index]

@@ -55,6 +55,7 @@ class ClusterEffect(NamedTuple):
             ),
             sizes=(*model.sizes[:place], count, *model.sizes[place:]),
             are_intercepts=(*model.are_intercepts[:place], False, *model.are_intercepts[place:]),
+            structures=(*model.structures[:place], None, *model.structures[place:]),
         )
         return cls(widened, place, start)
 

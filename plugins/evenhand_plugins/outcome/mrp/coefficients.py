@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from evenhand.plugin import Category, DataError, Floats, Integers, Rows
 from evenhand.toolkit import Join, usage
 from evenhand_plugins.numerics.multilevel.model import EffectMatrix
+from evenhand_plugins.numerics.multilevel.structures import Structure
 from evenhand_plugins.outcome.mrp.formula import Effect
 
 MAX_COEFFICIENTS = 30_000
@@ -70,7 +71,14 @@ class EffectBlock:
 class CoefficientMap:
     """The fixed effects, then the varying ones from the smallest to the largest."""
 
-    def __init__(self, effects: Sequence[Effect], sample: Rows, areas: Join | None) -> None:
+    def __init__(
+        self,
+        effects: Sequence[Effect],
+        sample: Rows,
+        areas: Join | None,
+        structure_of: Callable[[Effect, Category], Structure],
+    ) -> None:
+        """`structure_of` links the levels of one category, for an effect with a prior."""
         self._areas = areas
         sample = areas.extend(sample) if areas else sample
         blocks = [_block(effect, effects, sample) for effect in effects]
@@ -89,6 +97,12 @@ class CoefficientMap:
                 "Cross fewer variables, or merge levels.",
             )
         self.starts = np.cumsum([0, *(block.size for block in self.blocks)])
+        self.structures = tuple(
+            structure_of(block.effect, block.categories[-1]).repeated(math.prod(block.shape[:-1]))
+            if block.effect.prior
+            else None
+            for block in self.varying
+        )
 
     def effect_matrix(self, rows: Rows) -> EffectMatrix:
         rows = self._areas.extend(rows) if self._areas else rows

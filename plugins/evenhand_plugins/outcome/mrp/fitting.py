@@ -1,5 +1,6 @@
 """Gathers the respondents into cells, describes the model as arrays, and starts its sampler."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ from evenhand.toolkit import (
     usage,
 )
 from evenhand_plugins.numerics.kernels import is_compiled
+from evenhand_plugins.numerics.multilevel.elimination import dense_size
 from evenhand_plugins.numerics.multilevel.fast import FastSampler
 from evenhand_plugins.numerics.multilevel.model import Likelihood, MultilevelModel, Priors, Sampler
 from evenhand_plugins.numerics.multilevel.nuts import NutsSampler
@@ -58,7 +60,8 @@ def coefficient_map_of(
     areas: Join | None,
     context: Context,
 ) -> CoefficientMap:
-    return CoefficientMap(effects, problem.sample.only(problem.names), areas)
+    structure_of = functools.partial(options.structure, problem, context)
+    return CoefficientMap(effects, problem.sample.only(problem.names), areas, structure_of)
 
 
 def draws_for(options: MrpOptions, coefficient_map: CoefficientMap) -> int:
@@ -130,6 +133,7 @@ def _fit(
         sizes=tuple(block.size for block in coefficient_map.varying),
         are_intercepts=tuple(not block.effect.term for block in coefficient_map.varying),
         priors=Priors(options.intercept_sd, options.slope_sd, options.scale_mean),
+        structures=coefficient_map.structures,
     )
     sampler: Sampler
     if clusters is None:
@@ -184,14 +188,11 @@ def _start(options: MrpOptions, model: MultilevelModel, name: str, context: Cont
     def report(task: str, done: float, total: float) -> None:
         context.progress(f"{task} for {name}", done, total)
 
-    applies = (
-        model.family in ("gaussian", "binomial")
-        and model.width - max(model.sizes, default=0) <= MAX_FAST_REST
-    )
+    applies = model.family in ("gaussian", "binomial") and dense_size(model) <= MAX_FAST_REST
     if options.sampler == "fast" and not applies:
         raise UsageError(
             f"The fast sampler takes family=auto, and {MAX_FAST_REST:,} coefficients besides the "
-            "largest effect's.",
+            "largest effect's and those of rw() and bym2().",
             f"Use {usage('options', {'sampler': 'nuts'})}.",
         )
     kind = "fast" if applies and options.sampler != "nuts" else "nuts"

@@ -139,9 +139,11 @@ class MultilevelPredictor(Predictor):
             found[name] = labelled(
                 draws.coefficients[..., start : start + block.size], block.labels
             )
-        found["scale"] = labelled(
-            draws.scales, [str(block.effect) for block in coefficient_map.varying]
-        )
+        varying = [block.effect for block in coefficient_map.varying]
+        scales, shares = np.split(draws.scales, [len(varying)], axis=3)
+        found["scale"] = labelled(scales, list(map(str, varying)))
+        mapped = [str(effect) for effect in varying if effect.prior == "bym2"]
+        found["spatial_share"] = labelled(shares, mapped)
         extras = Parameter(draws.extras, [str(place + 1) for place in range(draws.extras.shape[2])])
         found["noise" if self.noise is not None else "cutpoint"] = extras
         return {name: parameter for name, parameter in found.items() if parameter.labels}

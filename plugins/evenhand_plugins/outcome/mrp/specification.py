@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from evenhand.plugin import (
     Adjustment,
@@ -20,6 +20,9 @@ from evenhand.toolkit import Join, join, key_of, listing, matching_name, split_n
 from evenhand_plugins.chain_options import ChainOptions
 from evenhand_plugins.outcome.mrp.formula import Effect, Formula, distinct, parse_formula
 
+if TYPE_CHECKING:
+    from evenhand_plugins.numerics.multilevel.structures import Structure
+
 
 class MrpOptions(Adjustment, ChainOptions):
     """What both MRP methods let users set."""
@@ -28,8 +31,8 @@ class MrpOptions(Adjustment, ChainOptions):
 
     model: str | None = option(
         None,
-        "In lme4's notation, as in 'y ~ sex + (1|state)'. Unset, a varying intercept for each "
-        "term of --on.",
+        "In lme4's notation, as in 'y ~ sex + (1|state) + rw(age)'. Unset, a varying "
+        "intercept for each term of --on.",
     )
     areas: object = option(
         None,
@@ -112,6 +115,9 @@ class MrpOptions(Adjustment, ChainOptions):
         groups = {name for effect in effects for name in effect.group}
         for name in slopes:
             _require_one_reading(variables[name], problem)
+        for effect in effects:
+            if effect.prior == "rw":
+                _require_steps(effect, variables[effect.group[-1]])
         needed = [(name,) for name in problem.names if name in groups or name not in slopes]
         replace(problem, terms=tuple(needed)).require_categories(self.name)
         if not self.model:
@@ -131,6 +137,19 @@ class MrpOptions(Adjustment, ChainOptions):
                 f"or {usage('by')}.",
             )
         return Formula(formula.outcome, distinct([*effects, *added])), areas
+
+    def structure(
+        self,
+        problem: Problem,
+        context: Context,
+        effect: Effect,
+        category: Category,
+    ) -> Structure:
+        """How the effect's prior links the category's levels."""
+        from evenhand_plugins.outcome.mrp.walks import walk_structure
+
+        is_wave = bool(matching_name(problem.settings.wave or "", [category.name]))
+        return walk_structure(effect, category, is_wave=is_wave)
 
     def _join(self, problem: Problem, formula: Formula, context: Context) -> Join | None:
         if (table := self.area_table(context)) is None:
@@ -180,6 +199,17 @@ def _numbers_the_rows(table: Dataset, column: str) -> bool:
     """As pandas and R do when they save a table."""
     is_unnamed = re.fullmatch(r"column_1|Unnamed: 0|index|id", column, re.IGNORECASE)
     return bool(is_unnamed) and table.column(column).is_unique().all()
+
+
+def _require_steps(effect: Effect, variable: object) -> None:
+    if not isinstance(variable, Category):
+        name = effect.group[-1]
+        raise UsageError(
+            f"{effect} walks over levels, and {name} is a quantity.",
+            f"Add {usage('categorical', name)} for a step to each value, or cut it into bands, as "
+            f"in {usage('cut', {name: 'q10'})}.",
+            variable=name,
+        )
 
 
 def _require_one_reading(variable: object, problem: Problem) -> None:
