@@ -39,6 +39,7 @@ def example_files(run, tmp_path):
     shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
     for name in ("poll.sav", "targets.csv"):
         shutil.copy(ROOT / "examples" / "poll" / name, tmp_path)
+    shutil.copytree(ROOT / "examples" / "counties", tmp_path / "counties")
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,10 @@ class LevelNames:
         """The levels of `Good+Very good`, or of a list."""
         return [self._level(name) for name in self._names(listed, "+")]
 
+    def of_list(self, listed: str) -> list[Level]:
+        """The levels of `Other,Did not vote`."""
+        return [self._level(name) for name in self._names(listed, ",")]
+
     def of_difference(self, text: str) -> tuple[list[Level], list[Level]]:
         """The two sides of `Good+Very good-Poor+Very poor`, each of which may be in brackets."""
         readings = []

@@ -17,7 +17,7 @@ from evenhand.cli.arguments import (
     take_pages,
 )
 from evenhand.cli.jobs import Saveable
-from evenhand.cli.terminal import describe, print_crosstab, print_result, progress_bar
+from evenhand.cli.terminal import describe, print_crosstab, print_result, print_seats, progress_bar
 from evenhand.errors import UsageError
 from evenhand.fits.fit import Fit
 from evenhand.fits.saving.archive import is_saved_fit
@@ -43,6 +43,7 @@ _saving: parameters.Decorator[Any] = parameters.together(
 )
 
 _NEEDS_FILE = ("Replicate weights come with a second file, of their scales.", "Add -o FILE.")
+_FOR_SEATS = "mrp"
 _CONTRASTS = {"difference": Fit.differences, "ratio": Fit.ratios, "change": Fit.changes}
 
 
@@ -250,6 +251,48 @@ def crosstab(
         print_result(table.table, str(format))
 
 
+@click.command(cls=Saveable)
+@parameters.adjusting(_FOR_SEATS)
+@parameters.diagnostics
+@parameters.outcomes()
+@click.option(
+    "--by",
+    metavar="VARS",
+    multiple=True,
+    required=True,
+    callback=parameters.names,
+    help="The areas, each of which has one winner.",
+)
+@click.option("--seats", metavar="FILE", help="A table of each area's seats; unset, one each.")
+@click.option("--seats-table", metavar="NAME", help="Its sheet, or its table in a database.")
+@click.option(
+    "--cannot-win",
+    metavar="LEVELS",
+    multiple=True,
+    callback=lambda _context, _parameter, lists: list(lists) or None,
+    help="Levels that are no candidate, such as Other or Don't know.",
+)
+@parameters.setting("question", "VAR=TEXT", multiple=True, callback=parameters.pairs)
+@parameters.multiply_by
+@parameters.setting("confidence", "LEVEL")
+@parameters.setting("small_base", "N")
+@parameters.setting("benchmark", "OUTCOME=VALUE", multiple=True, callback=parameters.pairs)
+@parameters.results
+@parameters.reporting
+@_saving
+def seats(outcome: list[str], by: list[str], format: str | None, **given: Any) -> None:
+    """Call an election from SAMPLE: each area's shares, lead and chances, and the seats."""
+    output = take_destination(given)
+    rules = {name: given.pop(name) for name in ("seats", "seats_table", "cannot_win")}
+    fit, table = _fit(given, lambda fit: fit.seats(outcome, by, **rules), _FOR_SEATS)
+    if output:
+        fit.save(table, output)
+    elif format in (None, "table"):
+        print_seats(table, fit)
+    else:
+        print_result(table, str(format))
+
+
 def _fit_and_show(given: dict[str, Any], result: Callable[[Fit], pl.DataFrame]) -> None:
     output = take_destination(given)
     form = given.pop("format") or "table"
@@ -260,13 +303,16 @@ def _fit_and_show(given: dict[str, Any], result: Callable[[Fit], pl.DataFrame]) 
         fit.save(table, output)
 
 
-def _fit[R](given: dict[str, Any], result: Callable[[Fit], R]) -> tuple[Fit, R]:
+def _fit[R](
+    given: dict[str, Any], result: Callable[[Fit], R], usual: str = "rake"
+) -> tuple[Fit, R]:
+    """`usual` is the command's method where none is named."""
     tables = given.pop("diagnostics")
     pages = take_pages(given)
     saved = given.pop("save_fit")
     weighted = given.pop("save_weights")
     with progress_bar() as progress:
-        fit = _load(given, progress) if _is_only_loaded(given) else _adjust(given, progress)
+        fit = (_load if _is_only_loaded(given, usual) else _adjust)(given, progress)
         found = result(fit)
         if weighted:
             fit.save_weights(weighted)
@@ -278,10 +324,10 @@ def _fit[R](given: dict[str, Any], result: Callable[[Fit], R]) -> tuple[Fit, R]:
     return fit, found
 
 
-def _is_only_loaded(given: dict[str, Any]) -> bool:
+def _is_only_loaded(given: dict[str, Any], usual: str) -> bool:
     """With a population or a method, a saved fit is the sample of a further step."""
     source = click.get_current_context().get_parameter_source("method")
-    names_method = given["method"] != "rake" or source == ParameterSource.COMMANDLINE
+    names_method = given["method"] != usual or source == ParameterSource.COMMANDLINE
     is_step = names_method or given["population"] or given["margins"]
     return is_saved_fit(given["sample"]) and not is_step
 

@@ -16,6 +16,7 @@ SMALL_TABLES = (
     "population_replicate_scales",
     "household_margins",
     "standardize",
+    "seats",
     "join",
     "refit_population",
 )

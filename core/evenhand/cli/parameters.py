@@ -272,25 +272,31 @@ sides: Decorator[Any] = together(
     setting("seed", "N"),
 )
 
-adjustment: Decorator[Any] = together(
-    sides,
-    click.option(
-        "-m",
-        "--method",
-        default="rake",
-        show_default=True,
-        metavar="NAME",
-        help="See evenhand methods.",
-    ),
-    click.option(
-        "--set",
-        "options",
-        metavar="OPTION=VALUE",
-        multiple=True,
-        callback=pairs,
-        help="A method's option.",
-    ),
-)
+
+def adjusting(usual: str) -> Decorator[Any]:
+    """`usual` is the command's method where none is named."""
+    return together(
+        sides,
+        click.option(
+            "-m",
+            "--method",
+            default=usual,
+            show_default=True,
+            metavar="NAME",
+            help="See evenhand methods.",
+        ),
+        click.option(
+            "--set",
+            "options",
+            metavar="OPTION=VALUE",
+            multiple=True,
+            callback=pairs,
+            help="A method's option.",
+        ),
+    )
+
+
+adjustment: Decorator[Any] = adjusting("rake")
 
 diagnostics: Decorator[Any] = click.option(
     "--diagnostics",

@@ -15,6 +15,8 @@ from evenhand.fits.fit import Fit
 from evenhand.methods.diagnostics import warnings_of
 from evenhand.problem.context import Progress
 from evenhand.report.banner import Banner
+from evenhand.report.elections import Contest
+from evenhand.report.trend_charts import wave_name
 from evenhand.studies.checking import Check
 
 
@@ -87,6 +89,25 @@ def _print_banner(banner: Banner) -> None:
                 [f"  {line.label}", *(text and f"{text} {mark}".strip() for text, mark in cells)]
             )
     _print_rows([], rows, sys.stdout)
+
+
+def print_seats(table: pl.DataFrame, fit: Fit) -> None:
+    """The totals come last, where a long list of areas leaves them in sight."""
+    for contest in Contest.each_of(table, fit.wave, fit.problem.settings.confidence):
+        title = contest.outcome + (f", {wave_name(fit.wave, contest.wave)}" if fit.wave else "")
+        _print_figures(*contest.areas, f"{title}: shares and leads")
+        for part, heading in (
+            (contest.bands, "the chance of each number of seats"),
+            (contest.totals, contest.at_stake),
+        ):
+            _print_figures(part.columns, part.rows(), f"{title}: {heading}")
+
+
+def _print_figures(header: Sequence[str], rows: Sequence[Sequence[object]], title: str) -> None:
+    """They are text already, after a first column of labels."""
+    columns = [_Column(name, place > 0) for place, name in enumerate(header)]
+    _print_rows(columns, rows, sys.stdout, _printable(title))
+    click.echo()
 
 
 def print_check(check: Check, form: str) -> None:

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from evenhand.alignment.outcomes import Outcome
 from evenhand.arrays import Floats
 from evenhand.errors import DataError, FitError, UsageError, listing
 from evenhand.fits.analyses.analysis import Analysis
+from evenhand.fits.drawing import DrawingFit
 from evenhand.fits.fit import Fit
 from evenhand.fits.model_fit import ModelFit
 from evenhand.fits.setup import Setup
@@ -39,7 +40,7 @@ class Sides(NamedTuple):
     fit_weights: Callable[[], WeightedFit]
 
 
-class FallbackFit(WeightedFit):
+class FallbackFit(WeightedFit, DrawingFit):
     """`method` is the chooser. Each side is fitted when it is first needed.
 
     A table's `method` is the chooser's name for the model's rows, and else the weighter's.
@@ -62,6 +63,7 @@ class FallbackFit(WeightedFit):
         self._has_model_estimates = False
         # Running the chains again would take as long, to no other end.
         self._failures: dict[tuple[str, Term], FitError] = {}
+        self._reasons: dict[str, str] = {}  # Why the model last refused each outcome.
         self._withheld_notes: dict[Term, list[tuple[str | None, str]]] = defaultdict(list)
 
     @cached_property
@@ -103,23 +105,17 @@ class FallbackFit(WeightedFit):
         )
 
     def run(self, outcome: str, by: str | Sequence[str] | None = None) -> Run:
-        """The question and the model's answer behind these estimates."""
         return self._model_behind(outcome, by).run(outcome, by)
 
-    def draws(self, outcome: str, by: str | Sequence[str] | None = None) -> Floats:
-        """Posterior draws of the means, as chains x draws x rows of the estimate table."""
-        return self._model_behind(outcome, by).draws(outcome, by)
-
-    def to_arviz(self, outcome: str, by: str | Sequence[str] | None = None) -> Any:
-        """The draws, as a Dataset for ArviZ."""
-        return self._model_behind(outcome, by).to_arviz(outcome, by)
+    def run_of(self, outcome: Outcome, by: Sequence[str]) -> Run:
+        return self.model.run_of(outcome, by)
 
     def _model_behind(self, outcome: str, by: str | Sequence[str] | None) -> ModelFit:
         if self.estimate([outcome], by)["method"][0] != self.name:
             raise UsageError(
                 f"These estimates of {outcome} come from {self.sides.weighter} weights, so they "
                 "have no posterior draws.",
-                "The fit's notes say why.",
+                self._reasons.get(outcome, "The fit's notes say why."),
             )
         return self.model
 
@@ -139,6 +135,7 @@ class FallbackFit(WeightedFit):
                 refused[error.faults[0].message].append(outcome)
         for reason, own in refused.items():
             names = [outcome.name for outcome in own]
+            self._reasons |= dict.fromkeys(names, reason)
             weighted = self.weighted.estimates_of(own, by, request, settings)
             found.update(zip(names, weighted, strict=True))
             groups = f" by {listing(by)}" if by else ""

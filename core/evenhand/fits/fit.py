@@ -33,6 +33,7 @@ from evenhand.spec.margins import Margins
 from evenhand.spec.variables import Variable
 from evenhand.tables.connector import Destination
 from evenhand.tables.dataset import Dataset
+from evenhand.usage import usage
 
 _OF_WEIGHTS = {
     "weights": "weights",
@@ -44,7 +45,7 @@ _OF_WEIGHTS = {
     "test": "tests of association",
     "survival": "survival curves",
 }
-_OF_POSTERIORS = ("draws", "to_arviz")
+_OF_POSTERIORS = ("draws", "to_arviz", "seats")
 
 
 class NotGivenError(UsageError, AttributeError):
@@ -75,8 +76,18 @@ class Fit(TabulatingFit):
         if name in _OF_WEIGHTS:
             raise NotGivenError(self._refusal(_OF_WEIGHTS[name]).faults)
         if name in _OF_POSTERIORS:
-            raise NotGivenError(f"{self.name} gives no posterior draws.")
+            raise NotGivenError(self._without_draws(name).faults)
         return super().__getattribute__(name)
+
+    def _without_draws(self, wanted: str) -> UsageError:
+        """`wanted` is the method that needs them."""
+        if wanted != "seats":
+            return UsageError(f"{self.name} gives no posterior draws.")
+        return UsageError(
+            f"{self.name} gives no posterior draws, and seats are counted in joint draws of all "
+            "the areas.",
+            f"Use a model that has them, such as {usage('method', 'mrp')}.",
+        )
 
     def __copy__(self) -> Self:
         fit = object.__new__(type(self))
@@ -133,6 +144,10 @@ class Fit(TabulatingFit):
     def save_fit(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to a file that `load` opens. It holds the respondents' rows."""
         self.context.registry.keeper().save(self, path)
+
+    def refit(self) -> Fit:
+        """The fit with its population and its models. Only a saved one has to be made again."""
+        return self
 
     def join(self, table: object, on: str | None = None) -> Fit:
         """The same fit with a table's columns added, by the column `on` or the sample's `id`."""

@@ -83,6 +83,12 @@ class PooledFit(Fit):
             "Join them to the stack, and adjust it again.",
         )
 
+    def _without_draws(self, wanted: str) -> UsageError:
+        return UsageError(
+            "Stacked imputations are pooled by Rubin's rules, which give no joint posterior draws.",
+            f"Leave out {usage('imputation_id')}, and use one imputation or {usage('impute')}.",
+        )
+
     def _diagnose(self, *, may_estimate: bool) -> dict[str, Diagnosis]:
         """Where the first imputation has no warning, those of the next that has any."""
         found = super()._diagnose(may_estimate=may_estimate)

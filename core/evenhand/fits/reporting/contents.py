@@ -18,6 +18,7 @@ from evenhand.fits.reporting.disclosure import (
     screen_estimates,
     screen_regression,
 )
+from evenhand.fits.reporting.elections import ShownElection, shown_elections
 from evenhand.fits.reporting.notes import Notes, merged, sort_notes
 from evenhand.fits.reporting.precision import Precision, counted_rows, points, precision_of
 from evenhand.fits.reporting.questions import Part, parts_of, rows_of
@@ -213,7 +214,12 @@ class Contents:
 
     @property
     def results(self) -> list[Result]:
-        return [self._result(call, table) for call, table in self.record.results.items()]
+        results = self.record.results.items()
+        return [self._result(call, table) for call, table in results if call.method != "seats"]
+
+    @property
+    def elections(self) -> list[ShownElection]:
+        return list(shown_elections(self.record))
 
     def _result(self, call: Call, table: pl.DataFrame) -> Result:
         title = title_of_call(call)
@@ -334,4 +340,5 @@ class Contents:
         ]
         charts = [chart for part in parts for chart in part.charts]
         trends = [chart for part in parts if isinstance(part, Breakdown) for chart in part.trends]
-        return Charts([*self.trends, *self.answers, *charts, *trends])
+        seats = [chart for own in self.elections for chart in (*own.distributions, own.leads)]
+        return Charts([*self.trends, *self.answers, *seats, *charts, *trends])

@@ -90,6 +90,16 @@ def screen_contrasts(table: pl.DataFrame) -> pl.DataFrame:
     return screened.with_columns(remark=pl.when(withheld).then(pl.lit(TOO_FEW)))
 
 
+def screen_seats(table: pl.DataFrame, wave: str | None) -> pl.DataFrame:
+    """An area's lead and chance go with its shares. A wave of too few is left out whole.
+
+    Where there is no respondent they are shown, as they rest on everyone else. Where there are one
+    or two, the gap from a like area with none would show which way those answered.
+    """
+    table = table.filter(pl.col("n").max().over(wave or "outcome") >= LEAST_SHOWN)
+    return _blanked(table, _is_few(table["n"]), _FIGURES)
+
+
 def screen_curves(table: pl.DataFrame) -> pl.DataFrame:
     """Each time that is shown has three new events or none, and three respondents at risk."""
     groups = table.columns[table.columns.index("level") : table.columns.index("time")]

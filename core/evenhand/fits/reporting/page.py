@@ -72,6 +72,7 @@ def page_values(contents: Contents, command: str | None, cover: Cover) -> dict[s
         "tiles": contents.tiles(dates[-1], cover.sampling),
         "trends": contents.trends,
         "answers": contents.answers,
+        "elections": contents.elections,
         "groups": contents.groups,
         "results": contents.results,
         "diagnostics": contents.diagnostics,

@@ -1,0 +1,1 @@
+"""An election, called from the joint draws of its areas."""
