@@ -36,7 +36,7 @@ EXAMPLES = {
     "regress": "cohort.csv -p census.csv --on sex,education --formula 'systolic ~ age + sex'",
     "test": "cohort.csv -p census.csv --on sex,education -y smoker --by race",
     "survival": "cohort.csv -p census.csv --on sex,education --time years --event died",
-    "seats": "poll.csv -p cells.csv --population-count n --on sex,age -y vote --by district",
+    "seats": "cohort.csv -p census.csv --on sex,race -y smoker --by education",
     "check": "cohort.csv -p census.csv --on sex,age --cut age=q5 -y systolic",
     "compare": "cohort.csv -p census.csv --on sex,education -y systolic -m rake,poststratify",
     "simulate": "-p census.csv --on sex,education -y systolic -m rake,none --samples 20",
