@@ -9,6 +9,7 @@ from evenhand.errors import Fault, Note, counted, listing, name_rows, suggest
 from evenhand.inference.benchmarks import benchmarked_outcomes, beside_benchmarks
 from evenhand.inference.intervals import critical_values
 from evenhand.inference.models.averaging import (
+    in_order_of_domains,
     mean_predictions,
     mean_predictions_of_each,
     sum_by_domain,
@@ -45,15 +46,17 @@ from evenhand.problem.support import (
 )
 from evenhand.problem.targets import Margin, Targets, Total, covered_cells, covered_share
 from evenhand.problem.unmatched import Dependence
+from evenhand.problem.widening import Additions
 from evenhand.spec.cuts import band_codes
 from evenhand.spec.variables import parse_terms, split_names
-from evenhand.tables.dataset import matching_name
+from evenhand.tables.dataset import matching_name, name_key
 from evenhand.tables.factors import chunks, group_rows
 from evenhand.tables.levels import level_of, match_key, show
 from evenhand.usage import usage
 
 __all__ = [
     "MAX_ENTRIES",
+    "Additions",
     "Cells",
     "Dependence",
     "DomainRatios",
@@ -94,6 +97,7 @@ __all__ = [
     "high_leverage",
     "holds_survey",
     "imputed_means",
+    "in_order_of_domains",
     "independent_rows",
     "is_tabulated",
     "join",
@@ -105,6 +109,7 @@ __all__ = [
     "matching_name",
     "mean_predictions",
     "mean_predictions_of_each",
+    "name_key",
     "name_rows",
     "nested_places",
     "note_unsampled",

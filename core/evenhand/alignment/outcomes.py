@@ -101,6 +101,12 @@ class Outcome:
         ]
 
 
+class Probabilities(Outcome):
+    """Values from 0 to 1, which are modelled as a yes or no is."""
+
+    is_share = True
+
+
 def read_outcome(
     reader: SampleReader,
     name: str,

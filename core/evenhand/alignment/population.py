@@ -57,6 +57,8 @@ class AlignedPopulation:
     `counts_units` means that they are real numbers of units, among which are the respondents.
     """
 
+    added: Term = ()  # The variables that a model has brought to it.
+
     def __init__(self, tabulator: Tabulator, codings: Mapping[str, Coding], size: Size) -> None:
         self.tabulator = tabulator
         self.codings = codings
@@ -187,6 +189,10 @@ class AlignedPopulation:
         )
         table, weights, design = self.tabulator.survey(names)
         return self._rows(names, table, weights), design
+
+    def with_joined(self, rows: Rows) -> Rows:
+        """With any columns that were looked up in another table."""
+        return rows
 
     def survey_column(self, name: str) -> Dataset:
         """A table that holds another column of a reference survey, for the rows of `survey`."""

@@ -91,9 +91,12 @@ class SampleReader:
 
     def sample_category(self, name: str) -> tuple[Category, Integers]:
         """A column of the sample as a category, cut or recoded as the user asked."""
-        category, codes = self.plain_category(name)
+        return self.in_order(*self.plain_category(name))
+
+    def in_order(self, category: Category, codes: Integers) -> tuple[Category, Integers]:
+        """Waves go in order of time, and any other variable stays as it is."""
         stated = self.settings.wave_order
-        if self._column(name) == self.wave and (stated or not self.edges_of(name)):
+        if self._column(category.name) == self.wave and (stated or not category.edges):
             return _in_order_of_time(category, codes, stated)
         return category, codes
 

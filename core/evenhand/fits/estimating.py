@@ -299,7 +299,11 @@ class EstimatingFit(ABC):
                 f"{what} need the population's size.",
                 f"Add {usage('population_size')}.",
             )
-        total = problem.total / len(np.unique(self._wave_of_row))
+        self._require_weights_add_up(what)
+
+    def _require_weights_add_up(self, what: str) -> None:
+        size = self.problem.population_size
+        total = self.problem.total / len(np.unique(self._wave_of_row))
         if size and not 0.5 < total / size < 2:
             raise DataError(
                 f"{what} need weights that add up to the population of {size:,.0f}, and these add "

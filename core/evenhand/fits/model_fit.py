@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,29 +10,26 @@ from evenhand.alignment.cells import Cells, cross_shape
 from evenhand.alignment.outcomes import Outcome
 from evenhand.alignment.questions import read_question
 from evenhand.arrays import Flags, Floats
-from evenhand.errors import DataError, PluginError, UsageError, counted, explained, listing
+from evenhand.errors import DataError, PluginError, UsageError, explained, listing
 from evenhand.fits.drawing import DrawingFit
 from evenhand.fits.fit import Fit
+from evenhand.fits.model_problems import ModelProblems, among_answers
+from evenhand.fits.model_totals import total_summaries
 from evenhand.fits.record import Asked
 from evenhand.fits.setup import Setup
 from evenhand.fits.weighted_fit import unadjusted_fit
 from evenhand.inference.differences import Estimates, require_comparable
 from evenhand.inference.domains import Domains, label_cells
-from evenhand.inference.intervals import critical_values
 from evenhand.inference.models.answers import Answer, Posterior, Question, Run
 from evenhand.inference.models.scored_levels import scored_run
 from evenhand.inference.statistics import Request
-from evenhand.inference.table import Bases, Summary, estimate_table
+from evenhand.inference.table import Bases, estimate_table
 from evenhand.inference.variance.influence import DomainRatios
-from evenhand.memo import Memo
 from evenhand.methods.contracts import Adjustment, Evidence, Weighter
 from evenhand.methods.running import run
 from evenhand.problem.problem import Problem
-from evenhand.problem.reference import survey_reference
-from evenhand.problem.support import note_unsampled, require_support
 from evenhand.spec.settings import Settings
 from evenhand.spec.variables import Term
-from evenhand.tables.dataset import matching_name
 from evenhand.usage import usage
 
 MAX_ESTIMATES = 20_000  # For one outcome, each with thousands of draws.
@@ -43,6 +39,7 @@ class _Grouping(NamedTuple):
     """The problem whose model tells these groups apart, and the groups on each side."""
 
     by: Term
+    multiply_by: str | None
     problem: Problem
     cells: Cells
     domains: Domains
@@ -60,10 +57,9 @@ class ModelFit(DrawingFit):
         has_weights = any(isinstance(part, Weighter) for part in method.parts())
         if self.problem.settings.trim and not has_weights:
             raise self._refusal("weights to trim")
-        self._problems = Memo()
+        self._problems = ModelProblems(setup, self.context.note)
         self._outcomes: dict[str, Outcome] = {}
-        self._runs: dict[tuple[str, Term], Run] = {}
-        self._problem_with(())
+        self._runs: dict[tuple[str, Term, str | None], Run] = {}
 
     def run(self, outcome: str, by: str | Sequence[str] | None = None) -> Run:
         self.estimate([outcome], by)
@@ -73,23 +69,24 @@ class ModelFit(DrawingFit):
                 "one model's.",
                 f"Make a column for the one that you want with {usage('define')}.",
             )
-        return self._runs[outcome, tuple(self._names(by))]
+        groups = self._by_wave(self._names(by))
+        return self._runs[outcome, groups, self.problem.settings.multiply_by]
 
     def run_of(self, outcome: Outcome, by: Sequence[str]) -> Run:
         """For an outcome that has been read already."""
         (found,) = self.estimates_of([outcome], by, Request("mean"), self.problem.settings)
         if outcome.name in self.setup.reader.sample.frame:
             self._asked[Asked(outcome.name, tuple(by), "mean")] = found
-        return self._runs[outcome.name, tuple(by)]
+        return self._runs[outcome.name, tuple(by), self.problem.settings.multiply_by]
 
-    def vet(self, outcome: Outcome) -> None:
+    def _vet(self, question: Question) -> None:
         """Refuse what can be refused without fitting."""
-        own = outcome.take(self.problem.positions)
-        if len(np.unique(own.values[own.answered])) < 2:
+        own = question.outcome
+        if np.ptp(own.values) == 0:
             message = f"{own.name} has only one value, so there is nothing to model."
             raise DataError(message, "Use a weighting method.", variable=own.name)
         if not self.groups:
-            self.method.vet(self.problem, own, self.context)
+            self.method.vet(question.problem, own, self.context)
 
     def require_no_variance_option(self) -> None:
         """For a method that turns out to give a posterior."""
@@ -118,11 +115,16 @@ class ModelFit(DrawingFit):
         settings: Settings,
     ) -> list[Estimates]:
         self._require_from_model(request, settings)
-        problem = self._problem_for(by)
+        problem = self._problems.for_groups(by, settings.multiply_by, self.context.note)
+        if (added := self._problems.added_by(by)) and not self.groups:
+            self.context.note(
+                f"The model for estimates by {listing(added)} includes it as a variable.",
+            )
         cells = _groups(problem, tuple(map(problem.spelling, by)), sized=request.kind.is_total)
         labels = dict(zip(by, label_cells(self.setup.reader, cells).values(), strict=True))
         grouping = _Grouping(
             tuple(by),
+            settings.multiply_by,
             problem,
             cells,
             Domains(len(cells), labels, cells.locate(problem.sample)),
@@ -131,12 +133,25 @@ class ModelFit(DrawingFit):
             require_comparable(len(cells))
         return [self._estimate_one(outcome, grouping, request, settings) for outcome in outcomes]
 
+    @property
+    def _honours_multiplier(self) -> bool:
+        """Groups of `within` are mixed by their whole sizes."""
+        return self.method.honours_multiplier and not self.problem.settings.within
+
+    def _require_weights_add_up(self, what: str) -> None:
+        """A model's totals come from the population's own counts."""
+
     def _require_from_model(self, request: Request, settings: Settings) -> None:
         if not request.kind.from_models:
             raise self._refusal(f"a {request.name}")
+        if settings.where and self._honours_multiplier:
+            raise UsageError(
+                f"{self.method.name} needs a model of who is in a subpopulation.",
+                f"Name a 0/1 column for that with {usage('multiply_by')}, or use {usage('by')}.",
+            )
         if settings.where:
             raise self._refusal("a subpopulation's estimates, since it predicts for everyone")
-        if settings.multiply_by:
+        if settings.multiply_by and not self._honours_multiplier:
             raise self._refusal(f"weights to multiply by {settings.multiply_by}")
         if settings.standardize is not None:
             raise self._refusal("standardised estimates")
@@ -149,7 +164,7 @@ class ModelFit(DrawingFit):
         settings: Settings,
     ) -> Estimates:
         answered = outcome.answered[grouping.problem.positions]
-        if settings.blanks == "answered" and not answered.all():
+        if settings.blanks == "answered" and not answered[grouping.problem.factors > 0].all():
             raise self._refusal(
                 "estimates among those who answered, since it predicts for everyone",
             )
@@ -158,11 +173,8 @@ class ModelFit(DrawingFit):
             [outcome] if outcome.membership is None else [own for _, own in outcome.separately()]
         )
         runs = [self._run_or_score(own, grouping) for own in modelled]
-        summaries = [
-            _as_total(summary, own, settings.confidence) if request.kind.is_total else summary
-            for own in runs
-            for summary in own.answer.summaries(own.question, settings.confidence)
-        ]
+        summarise = total_summaries if request.kind.is_total else Run.summaries
+        summaries = [summary for own in runs for summary in summarise(own, settings.confidence)]
         rows = list(zip(outcome.levels or [None], summaries, strict=True))
         bases = _bases(grouping.problem, answered, grouping.domains)
         table = estimate_table(
@@ -178,37 +190,6 @@ class ModelFit(DrawingFit):
         covariances = _covariances(runs) if request.compared and not request.kind.is_total else None
         return Estimates(table, grouping.by, outcome.is_share, freedom, covariances)
 
-    def _problem_for(self, by: Sequence[str]) -> Problem:
-        """A model that ignored the groups would deny their differences, and be too sure of it."""
-        added = tuple(name for name in by if matching_name(name, self.problem.names) is None)
-        problem = self._problem_with(added)
-        if added and not self.groups:
-            self.context.note(
-                f"The model for estimates by {listing(added)} includes it as a variable.",
-            )
-        for name in problem.quantities([*map(problem.spelling, by)]):
-            way_out = f"Add {usage('cut', {name: 'q5'})} or {usage('categorical', name)}."
-            raise DataError(f"{name} is a quantity, so it makes no groups.", way_out, variable=name)
-        if len(by) < 2:
-            return problem
-        cross = tuple(sorted(map(problem.spelling, by)))
-        return self._problems.get(("crossed", cross), lambda: replace(problem, groups=cross))
-
-    def _problem_with(self, added: Term) -> Problem:
-        terms = [*self.problem.terms, *((name,) for name in added)]
-        return self._problems.get(
-            ("with", added),
-            lambda: self._supported(self.setup.problem_on(terms) if added else self.problem),
-        )
-
-    def _supported(self, problem: Problem, of: str = "") -> Problem:
-        """A model may predict levels that have no respondents, unless the user drops them."""
-        tables = problem.population.cells([(name,) for name in problem.categories()])
-        require_support(problem, tables, unsampled=False, can_hold=False)
-        if problem.settings.unsampled == "drop":
-            note_unsampled(problem, tables, self.context.note, of)
-        return problem
-
     def _run_or_score(self, outcome: Outcome, grouping: _Grouping) -> Run:
         if outcome.scored is None:
             return self._run(outcome, grouping)
@@ -216,12 +197,12 @@ class ModelFit(DrawingFit):
         return scored_run(self._run(levels, grouping), scores, lambda: self._run(outcome, grouping))
 
     def _run(self, outcome: Outcome, grouping: _Grouping) -> Run:
-        key = (outcome.name, grouping.by)
+        key = (outcome.name, grouping.by, grouping.multiply_by)
         if key not in self._runs:
             self._outcomes[outcome.name] = outcome
             question = self._question(outcome, grouping)
-            self.vet(outcome)
-            has_blanks = question.problem is not grouping.problem
+            self._vet(question)
+            has_blanks = len(question.problem.sample) < np.count_nonzero(grouping.problem.factors)
             with explained(f"Among those who answered {outcome.name}: " if has_blanks else ""):
                 answer = self._answer(question)
             self._runs[key] = Run(question, self._checked(answer, outcome.name))
@@ -229,22 +210,12 @@ class ModelFit(DrawingFit):
 
     def _question(self, outcome: Outcome, grouping: _Grouping) -> Question:
         name = outcome.name
-        whole = problem = grouping.problem
         if (estimates := len(grouping.cells) * len(outcome.levels or [None])) > MAX_ESTIMATES:
             raise DataError(
                 f"{name} would have {estimates:,} estimates; the limit is {MAX_ESTIMATES:,}.",
                 "Use fewer groups.",
             )
-        answered = outcome.answered[whole.positions]
-        if not answered.all():
-            blanks = counted(int((~answered).sum()), "respondent")
-            self.context.note(
-                f"{outcome.subject} is blank for {blanks}; the model is fitted to the others."
-            )
-            problem = whole.memo.get(
-                ("answered", name),
-                lambda: self._supported(whole.take(answered), f" of {name}"),
-            )
+        problem = among_answers(grouping.problem, outcome, self.context.note)
         return Question(problem, outcome.take(problem.positions), grouping.cells)
 
     def _answer(self, question: Question) -> Answer:
@@ -282,34 +253,10 @@ def _groups(problem: Problem, term: Term, *, sized: bool) -> Cells:
     return Cells(variables, np.arange(count), np.full(count, np.nan))
 
 
-def _as_total(mean: Summary, run: Run, confidence: float) -> Summary:
-    """The mean times the domain's size, with any error that a reference survey gives that size."""
-    question = run.question
-    domains = run.question.domains
-    sizes = question.sizes if run.answer.sizes is None else run.answer.sizes
-    total = Summary(*(values * sizes for values in mean))
-    if (
-        survey := survey_reference(question.problem.covering(sizes.sum() / domains.counts.sum()))
-    ) is None:
-        return total
-    domain_of_row = domains.locate(survey.rows)
-    size_errors = np.sqrt(
-        [survey.variance((domain_of_row == domain) * 1.0) for domain in range(len(domains))],
-    )
-    # The two errors come from one survey and may go together, so they add up in full.
-    extra = np.abs(mean.estimate) * size_errors
-    reach = (
-        critical_values(confidence, np.array(survey.design.freedom if survey.design else np.inf))
-        * extra
-    )
-    return Summary(total.estimate, total.se + extra, total.lower - reach, total.upper + reach)
-
-
 def _bases(problem: Problem, answered: Flags, domains: Domains) -> Bases:
     inside = (domains.of_row >= 0).astype(np.float64)
     domain_of_row = domains.of_row.clip(min=0)
-    shares = DomainRatios(answered * inside, inside, domain_of_row, domains.count).at(
-        problem.base_weights,
-    )
-    counts = np.bincount(domain_of_row[answered & (inside > 0)], minlength=domains.count)
+    weights = problem.base_weights * problem.factors
+    shares = DomainRatios(answered * inside, inside, domain_of_row, domains.count).at(weights)
+    counts = np.bincount(domain_of_row[answered & (inside * weights > 0)], minlength=domains.count)
     return Bases(counts, np.full(domains.count, np.nan), shares)

@@ -20,7 +20,7 @@ from evenhand.fits.steps.chain import Chain
 from evenhand.fits.steps.earlier import fit_in
 from evenhand.fits.steps.population import require_known_counts
 from evenhand.fits.waves.ordering import with_order_checked
-from evenhand.fits.waves.splitting import split_waves
+from evenhand.fits.waves.splitting import all_waves, names_waves, split_waves
 from evenhand.methods.contracts import Adjustment
 from evenhand.methods.unadjusted import Unadjusted
 from evenhand.population.from_margins import MarginsTabulator
@@ -66,7 +66,8 @@ def open_sides(
     settings = settings.among(columns)
     rows = replace(rows, by_code=settings.quantities)
 
-    grouping = settings.within or settings.wave
+    has_one_model = names_waves(method, settings, context)
+    grouping = settings.within or (None if has_one_model else settings.wave)
     margins = None
     tabulator: Tabulator | None = None
     if chain.group:
@@ -120,6 +121,8 @@ def open_sides(
         setup = setup.against(both, settings)
     if settings.within:
         return split(setup, margins, of_households)
+    if has_one_model:
+        return all_waves(setup), []
     if settings.wave:
         return split_waves(setup, margins, of_households)
     if of_households:

@@ -11,7 +11,7 @@ from evenhand.alignment.population import Need
 from evenhand.alignment.reader import SampleReader
 from evenhand.arrays import Flags
 from evenhand.design.design import Design
-from evenhand.errors import UsageError, listing
+from evenhand.errors import DataError, UsageError, listing
 from evenhand.methods.contracts import Adjustment
 from evenhand.population.from_margins import MarginsTabulator
 from evenhand.population.tabulator import Kind, Tabulator
@@ -19,10 +19,12 @@ from evenhand.problem.building import Wanted, build_problem
 from evenhand.problem.context import Context
 from evenhand.problem.problem import Problem
 from evenhand.problem.reference import require_same_answers
+from evenhand.problem.widening import Additions, widened
 from evenhand.spec.settings import Settings
 from evenhand.spec.sides import Sample
 from evenhand.spec.variables import On, Term, parse_terms
 from evenhand.tables.connector import Source
+from evenhand.tables.dataset import matching_name
 from evenhand.usage import usage
 
 
@@ -49,10 +51,25 @@ class Setup:
         return None if self.is_one_wave else self.reader.wave
 
     @cached_property
+    def additions(self) -> Additions:
+        return self.method.additions(self.context)
+
+    @cached_property
+    def model_terms(self) -> list[Term]:
+        """Also those of variables that the method adds to the population."""
+        terms = self.method.terms(given_terms(self.on, self.tabulator), self.context)
+        return one_spelling([*terms, *((name,) for name in self.additions.modelled)])
+
+    @cached_property
     def terms(self) -> list[Term]:
         tabulator = self.tabulator
         method = self.method
-        terms = one_spelling(method.terms(given_terms(self.on, tabulator), self.context))
+        added = self._added_variables()
+        of_population = [
+            tuple(name for name in term if not matching_name(name, added))
+            for term in self.model_terms
+        ]
+        terms = one_spelling(filter(None, of_population))
         if tabulator is not None and method.need != Need.NOTHING:
             require_terms(terms)
         if method.need not in (met := needs_met(tabulator, terms)):
@@ -75,6 +92,49 @@ class Setup:
             )
         self.require_options_honoured(method)
         return terms
+
+    def _added_variables(self) -> list[str]:
+        modelled = self.additions.modelled
+        if name := next(filter(self._population_has, modelled), None):
+            raise UsageError(
+                f"The population has {name} already, so no model need add it.",
+                f"Name it in {usage('on')} instead.",
+                variable=name,
+            )
+        wave = self.wave if self.method.spans_waves else None
+        return [*modelled, wave] if wave and not self._population_has(wave) else [*modelled]
+
+    def _population_has(self, name: str) -> bool:
+        try:
+            if self.tabulator:
+                self.tabulator.require(name)
+        except DataError:
+            return False
+        return self.tabulator is not None
+
+    def looked_up(self, by: Sequence[str]) -> Term:
+        """Those that come from the method's table, since either side lacks them."""
+        if (table := self.additions.lookup) is None:
+            return ()
+        named = [name for term in self.model_terms for name in term]
+        return tuple(
+            table.find(name)
+            for name in by
+            if matching_name(name, table.frame.columns)
+            and not matching_name(name, named)
+            and not (
+                matching_name(name, self.reader.sample.frame.columns) and self._population_has(name)
+            )
+        )
+
+    def model_problem(self, added: Term = (), looked_up: Term = ()) -> Problem:
+        """With the variables that the method brings, and these others."""
+        extra = [(name,) for name in added]
+        problem = self.problem_on([*self.terms, *extra]) if added else self.problem
+        terms = [*self.model_terms, *extra]
+        if looked_up or self.additions.modelled or (self.wave and self.method.spans_waves):
+            return widened(problem, self.reader, terms, self.additions, looked_up)
+        return problem
 
     @property
     def options_of_weights(self) -> list[str]:
@@ -138,7 +198,7 @@ class Setup:
 
     def description(self, method: Adjustment) -> str | None:
         """What the method says of itself on this problem, which it may also refuse."""
-        return method.describe(self.problem, self.context)
+        return method.describe(self.model_problem(), self.context)
 
     def against(
         self,
@@ -202,6 +262,7 @@ def adjusted_names(method: Adjustment, terms: Sequence[Term], context: Context) 
     return [
         *(name for term in method.terms(terms, context) for name in term),
         *method.other_variables(),
+        *method.additions(context).modelled,
     ]
 
 

@@ -24,7 +24,7 @@ from evenhand.inference.statistics import Request
 from evenhand.inference.variance.influence import quotient
 from evenhand.methods.contracts import Adjustment, Evidence, Weighter
 from evenhand.methods.fitted_weights import FittedWeights
-from evenhand.methods.multiplied_weights import MultipliedWeights, read_probabilities
+from evenhand.methods.multiplied_weights import MultipliedWeights, factors_for
 from evenhand.methods.unadjusted import Unadjusted
 from evenhand.spec.names import terms_among
 from evenhand.spec.settings import Settings
@@ -95,7 +95,7 @@ class WeightedFit(Fit):
         scaled = values * self.user_scale
         if name := self.problem.settings.multiply_by:
             self.context.note(_MULTIPLIED.format(name))
-            scaled *= read_probabilities(self.setup.reader, name, self.weighting)
+            scaled *= factors_for(self.setup.reader, name, self.weighting)
         if len(full) == rows:
             return scaled
         filled = np.zeros((*values.shape[:-1], rows))
@@ -230,7 +230,7 @@ class WeightedFit(Fit):
         if name := settings.multiply_by:
             is_for_all = name == self.problem.settings.multiply_by
             self.context.note((_MULTIPLIED if is_for_all else _MULTIPLIED_FOR_SOME).format(name))
-            factors = read_probabilities(self.setup.reader, name, weighting)
+            factors = factors_for(self.setup.reader, name, weighting)
             weighting = MultipliedWeights(weighting, factors)
         reader = self.setup.reader
         return Analysis(weighting, reader, settings, self.context, self.name, self.user_scale)

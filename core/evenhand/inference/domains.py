@@ -10,6 +10,7 @@ from evenhand.alignment.cells import Cells, cross_keys
 from evenhand.alignment.reader import SampleReader
 from evenhand.arrays import Flags, Integers
 from evenhand.spec.variables import Category
+from evenhand.tables.dataset import matching_name
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ def label_cells(reader: SampleReader, cells: Cells) -> dict[str, pl.Series]:
 def _typed_levels(reader: SampleReader, variable: Category) -> pl.Series:
     """Levels in the type that the sample gave them, so that users can filter and join on them."""
     levels = pl.Series(variable.levels, dtype=pl.String)
+    if not matching_name(variable.name, reader.sample.frame.columns):
+        return levels
     dtype = reader.sample.column(variable.name).dtype
     if dtype == pl.Boolean and set(variable.levels) <= {"true", "false", None}:
         return levels == "true"

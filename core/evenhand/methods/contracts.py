@@ -26,6 +26,7 @@ from evenhand.problem.context import Context
 from evenhand.problem.features import Choice
 from evenhand.problem.problem import Problem
 from evenhand.problem.targets import covered_share
+from evenhand.problem.widening import Additions
 from evenhand.spec.variables import Rows, Term
 
 
@@ -67,6 +68,9 @@ class Adjustment(Method):
     honours_bounds: ClassVar[bool] = False
     # Its weights are one for each of `problem.households`, and meet any margins of theirs.
     honours_households: ClassVar[bool] = False
+    # A model that takes `problem.multiplier`, and one that fits all waves if its terms name them.
+    honours_multiplier: ClassVar[bool] = False
+    spans_waves: ClassVar[bool] = False
     takes_quantities: ClassVar[bool] = True  # If not, `compare` and `simulate` cut them for it.
     described_as: ClassVar[str] = ""  # It completes "weighted by" or "come from" in a report.
 
@@ -75,6 +79,10 @@ class Adjustment(Method):
         """A subclass is another method, so it inherits no description."""
         summary = f" ({cls.summary().rstrip('.')})" if cls.summary() else ""
         return vars(cls).get("described_as") or f"the method {cls.name}{summary}"
+
+    def additions(self, context: Context) -> Additions:
+        """What a model adds to the population's table."""
+        return Additions()
 
     def describe(self, problem: Problem, context: Context) -> str | None:
         """What printing a fit shows of the method.

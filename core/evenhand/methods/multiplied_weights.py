@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.alignment.outcomes import read_outcome
+from evenhand.alignment.outcomes import Probabilities, read_outcome
 from evenhand.alignment.reader import SampleReader
-from evenhand.arrays import Flags, Floats
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.errors import DataError
 from evenhand.inference.variance.estimators import Errors, Variance
 from evenhand.inference.variance.influence import DomainRatios, DomainStatistic, Statistic, Summands
@@ -17,16 +17,21 @@ from evenhand.methods.fitted_weights import FittedWeights
 from evenhand.usage import usage
 
 
-def read_probabilities(reader: SampleReader, name: str, weighting: FittedWeights) -> Floats:
+def factors_for(reader: SampleReader, name: str, weighting: FittedWeights) -> Floats:
     """For the rows of the weighting's problem."""
+    positions = weighting.problem.positions
+    return read_probabilities(reader, name, positions[weighting.weights != 0]).values[positions]
+
+
+def read_probabilities(reader: SampleReader, name: str, weighted: Integers) -> Probabilities:
+    """For the sample's rows. Only those at the positions `weighted` need have one."""
     outcome = read_outcome(reader, name, counts_answers=True)
     way_out = f"Make a number from 0 to 1 for every respondent with {usage('define')}."
     if outcome.levels is not None:
         raise DataError(f"{name} has levels, so it is no probability.", way_out, variable=name)
     values = outcome.values
-    positions = weighting.problem.positions
     is_weighted = np.zeros(len(values), dtype=bool)
-    is_weighted[positions] = weighting.weights != 0
+    is_weighted[weighted] = True
     for fault, rows in (
         ("blank", np.isnan(values)),
         ("outside 0 to 1", (values < 0) | (values > 1)),
@@ -36,7 +41,7 @@ def read_probabilities(reader: SampleReader, name: str, weighting: FittedWeights
             raise DataError(message, way_out, variable=name)
     if not values[is_weighted].any():
         raise DataError(f"The probability {name} is 0 for everyone.", way_out, variable=name)
-    return np.where(is_weighted, values, 0.0)[positions]
+    return Probabilities(name, np.where(is_weighted, values, 0.0))
 
 
 class MultipliedWeights(FittedWeights):

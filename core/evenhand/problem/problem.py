@@ -57,6 +57,10 @@ class Problem:
     covered: float = 1.0
     # By position, the base weights before any replicate varied them. Only trimming keeps them.
     unvaried: Floats | None = None
+    # By position, the probability that a respondent counts, for a model that honours one.
+    multiplier: Outcome | None = None
+    # The problem of all respondents, where a model is given only those who answered and count.
+    everyone: Problem | None = None
     # For work that outcomes share.
     memo: Memo = field(default_factory=Memo, init=False, repr=False)
 
@@ -96,6 +100,13 @@ class Problem:
     @property
     def base_weights(self) -> Floats:
         return self.sample.weights
+
+    @property
+    def factors(self) -> Floats:
+        """Each row's value of the `multiplier`."""
+        if self.multiplier is None:
+            return np.ones(len(self.sample))
+        return self.multiplier.values[self.positions]
 
     @property
     def trim(self) -> Multiples | Percentiles | None:

@@ -142,6 +142,7 @@ def store_estimates(fit: Fit) -> list[Tree]:
             "outcome": question.outcome,
             "by": question.by,
             "statistic": question.statistic,
+            "multiplied_by": question.multiplied_by,
             "confidence": fit.problem.settings.confidence,
             "table": found.table,
             "is_share": found.is_share,

@@ -114,6 +114,12 @@ class SavedModelFit(SavedFit, ModelFit):
         super().__init__(contents, setup)
         self._runs = {}
 
+    @property
+    def _honours_multiplier(self) -> bool:
+        installed = self.context.registry.methods(Adjustment)
+        able = [method.name for method in installed if method.honours_multiplier]
+        return self.method.name in able and not self.problem.settings.within
+
     def run(self, outcome: str, by: str | Sequence[str] | None = None) -> Run:
         return cast(ModelFit, self.refit()).run(outcome, by)
 
@@ -150,7 +156,8 @@ class SavedModelFit(SavedFit, ModelFit):
         settings: Settings,
     ) -> Estimates | None:
         saved = {_question(own): own for own in self._contents.tree["estimates"]}
-        own = saved.get((outcome.name, tuple(by), str(request), settings.confidence))
+        asked = outcome.name, tuple(by), str(request), settings.confidence, settings.multiply_by
+        own = saved.get(asked)
         if own is None or (request.compared and own["covariances"] is None):
             return None
         if settings.blanks == "answered" and not outcome.answered.all():
@@ -189,7 +196,8 @@ def _with_all_learnt(fit: SavedFit) -> Contents:
 
 
 def _question(stored: Tree) -> tuple[object, ...]:
-    return stored["outcome"], tuple(stored["by"]), stored["statistic"], stored["confidence"]
+    asked = stored["outcome"], tuple(stored["by"]), stored["statistic"], stored["confidence"]
+    return (*asked, stored.get("multiplied_by"))
 
 
 def _with_earlier(new: Diagnosis, old: Diagnosis | None) -> Diagnosis:

@@ -10,8 +10,9 @@ import numpy as np
 from evenhand.alignment.aligner import align
 from evenhand.alignment.coding import Coding
 from evenhand.alignment.population import Need
+from evenhand.alignment.reader import SampleReader
 from evenhand.alignment.subpopulation import GroupTabulator
-from evenhand.arrays import Flags
+from evenhand.arrays import Flags, Integers
 from evenhand.errors import DataError, UsageError, counted, explained, listing
 from evenhand.fits.groups import Group, entries_of
 from evenhand.fits.setup import Setup
@@ -21,7 +22,10 @@ from evenhand.population.combined import CombinedTabulator
 from evenhand.population.from_margins import MarginsTabulator
 from evenhand.population.from_table import TableTabulator
 from evenhand.population.tabulator import Tabulator
+from evenhand.problem.context import Context
 from evenhand.spec.margins import Entry
+from evenhand.spec.settings import Settings
+from evenhand.spec.variables import Category
 from evenhand.tables.caching import CachedTable
 from evenhand.tables.dataset import matching_name
 from evenhand.tables.levels import Level, show
@@ -39,6 +43,42 @@ class _Waves(Adjustment):
     honours_households = True
 
 
+def names_waves(method: Adjustment, settings: Settings, context: Context) -> bool:
+    """Whether the method's options make the wave a variable of one model for them all."""
+    if not settings.wave:
+        return False
+    names = [name for term in method.terms([], context) for name in term]
+    is_named = matching_name(settings.wave, names) is not None
+    if is_named and not method.spans_waves:
+        raise UsageError(
+            f"{method.name} adjusts each wave by itself, so its model cannot name {settings.wave}.",
+            f"Leave it out, or use {usage('method', 'mrp')}.",
+        )
+    return is_named
+
+
+def all_waves(setup: Setup) -> Setup:
+    """For one model of them all."""
+    reader = setup.reader
+    name = str(setup.wave)
+    _require_no_link(setup)
+    if name not in reader.options.cuts:
+        reader.options.categorical = reader.options.categorical | {name}
+    return with_panel_found(setup, _read_waves(reader, name)[1])
+
+
+def _read_waves(reader: SampleReader, name: str) -> tuple[Category, Integers]:
+    category, codes = reader.sample_category(name)
+    is_blank = np.array([level is None for level in category.levels])[codes] & reader.rows
+    if is_blank.any():
+        raise DataError(
+            f"{name} is blank in {reader.sample.name_rows(is_blank)}, which belong to no wave.",
+            f"Fill it in, or leave them out with {usage('sample_where')}.",
+            variable=name,
+        )
+    return category, codes
+
+
 def split_waves(
     setup: Setup,
     margins: Listed | None,
@@ -48,19 +88,14 @@ def split_waves(
     reader = setup.reader
     name = str(setup.wave)
     _require_separable(setup, name)
-    category, codes = reader.sample_category(name)
+    _require_no_link(setup)
+    category, codes = _read_waves(reader, name)
     targets_of = _from_margins(setup, *margins) if margins else _from_table(setup)
     households_of = household_margins and _from_margins(setup, *household_margins, sized=False)
     alone = replace(reader.settings, benchmark={}, scale="mean", rolling=None)
     waves: list[Group] = []
     for code in np.unique(codes[reader.rows]).tolist():
         rows = reader.rows & (codes == code)
-        if category.levels[code] is None:
-            raise DataError(
-                f"{name} is blank in {reader.sample.name_rows(rows)}, which belong to no wave.",
-                f"Fill it in, or leave them out with {usage('sample_where')}.",
-                variable=name,
-            )
         label = f"{name} {show(category.levels[code])}"
         # Waves are independent, and so must their draws be.
         context = replace(setup.context, notes=[], seed=setup.context.seed + len(waves))
@@ -105,6 +140,9 @@ def _require_separable(setup: Setup, name: str) -> None:
             f"Leave it out of {usage('on')}. Targets that differ by wave go in a column {name} of "
             "the margins or the population.",
         )
+
+
+def _require_no_link(setup: Setup) -> None:
     if setup.sample.link:
         raise UsageError(
             f"{usage('link')} takes each row for another unit of the frame, which waves are not.",

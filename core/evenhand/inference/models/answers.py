@@ -158,6 +158,7 @@ class Posterior:
     sizes: Floats | None = None  # Of the domains, where the method knows better than the question.
     # Set if the chains never agreed, and the draws have been widened for that.
     before_pooling: Mixing | None = None
+    units: Floats | None = None  # Draws of the sizes, as domains x chains x draws, if they vary.
 
     def degrees_of_freedom(self, question: Question) -> Floats:
         return np.full(len(question.domains), np.inf)
@@ -286,3 +287,6 @@ class Run:
 
     question: Question
     answer: Answer
+
+    def summaries(self, confidence: float) -> list[Summary]:
+        return self.answer.summaries(self.question, confidence)

@@ -1,12 +1,12 @@
 """From a model's predictions to draws of the population's means, a batch at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.alignment.cells import Cells
-from evenhand.arrays import Floats
+from evenhand.arrays import Floats, Integers
 from evenhand.errors import PluginError
 from evenhand.inference.models.answers import Posterior, Question
 from evenhand.inference.models.predictors import Predictor
@@ -21,6 +21,7 @@ class Sums(NamedTuple):
     means: Floats  # parts x draws x domains
     variances: Floats
     units: Floats  # domains
+    members: Floats  # Those of the units who count: draws x domains, or just domains.
 
 
 def population_posterior(predictor: Predictor, question: Question, context: Context) -> Posterior:
@@ -28,9 +29,9 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
 
     In a linked frame it is Chen's estimator, in which respondents' answers replace theirs.
     """
-    everyone = sum_by_domain(predictor, question.population_batches(context), question.domains)
+    everyone = _population_sums(predictor, question.population_batches(context), question.domains)
     with np.errstate(invalid="ignore"):
-        means = everyone.means / everyone.units
+        means = everyone.means / everyone.members
         if predictor.likelihood_weights is None:
             means = _for_independent_rows(means, everyone, predictor, question, context.random)
         else:
@@ -53,6 +54,9 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
         if predictor.can_run_longer
         else None,
         predictor,
+        units=everyone.members.T.reshape(len(question.domains), predictor.chains, -1)
+        if predictor.membership
+        else None,
     )
 
 
@@ -78,8 +82,21 @@ def mean_predictions_of_each(
 
 
 def sum_by_domain(predictor: Predictor, batches: Iterable[Rows], domains: Cells) -> Sums:
-    shape = (predictor.parts, predictor.draws, len(domains))
-    sums = Sums(np.zeros(shape), np.zeros(shape), np.zeros(len(domains)))
+    means, variances = np.zeros((2, predictor.parts, predictor.draws, len(domains)))
+    units = np.zeros(len(domains))
+    for rows, edges, present in in_order_of_domains(batches, domains):
+        totals = predictor.totals(rows, edges)
+        means[..., present] += totals.means
+        variances[..., present] += totals.variances
+        units[present] += np.add.reduceat(rows.weights, edges[:-1])
+    return Sums(means, variances, units, units)
+
+
+def in_order_of_domains(
+    batches: Iterable[Rows],
+    domains: Cells,
+) -> Iterator[tuple[Rows, Integers, Integers]]:
+    """Each batch's rows that count, the edges between their domains, and those domains."""
     for rows in batches:
         domain_of_row = np.where(rows.weights > 0, domains.locate(rows), np.intp(-1))
         if len(domains) > 1 or domain_of_row.min() < 0:
@@ -88,12 +105,29 @@ def sum_by_domain(predictor: Predictor, batches: Iterable[Rows], domains: Cells)
             domain_of_row = domain_of_row[order]
         if len(rows):
             starts = np.flatnonzero(np.diff(domain_of_row, prepend=-1))
-            totals = predictor.totals(rows, np.append(starts, len(rows)))
-            present = domain_of_row[starts]
-            sums.means[..., present] += totals.means
-            sums.variances[..., present] += totals.variances
-            sums.units[present] += np.add.reduceat(rows.weights, starts)
-    return sums
+            yield rows, np.append(starts, len(rows)), domain_of_row[starts]
+
+
+def _population_sums(predictor: Predictor, batches: Iterable[Rows], domains: Cells) -> Sums:
+    if (membership := predictor.membership) is None:
+        return sum_by_domain(predictor, batches, domains)
+    means, variances = np.zeros((2, predictor.parts, predictor.draws, len(domains)))
+    members = np.zeros((predictor.draws, len(domains)))
+    units = np.zeros(len(domains))
+    for rows, edges, present in in_order_of_domains(batches, domains):
+        units[present] += np.add.reduceat(rows.weights, edges[:-1])
+        for some, starts, groups in predictor.stretches_of_groups(rows, edges):
+            predicted = predictor.predict(some)
+            weights = membership.predict(some)[0] * some.weights.astype(predicted.dtype)
+            weighted = predicted * weights
+            own = present[groups]
+            members[:, own] += np.add.reduceat(weights, starts, axis=1)
+            means[..., own] += np.add.reduceat(weighted, starts, axis=2)
+            if predictor.noise is None:
+                weighted *= predicted
+                variances[..., own] -= np.add.reduceat(weighted, starts, axis=2)
+    variances += means if predictor.noise is None else predictor.noise[:, None] * members
+    return Sums(means, variances, units, members)
 
 
 def _for_independent_rows(
@@ -143,7 +177,7 @@ def _with_known_respondents(
     sample = question.problem.sample
     domains = question.domains
     respondents = sum_by_domain(predictor, [sample.weighted(np.ones(len(sample)))], domains)
-    others = everyone.units - respondents.units
+    others = everyone.members - respondents.units
     noise = np.sqrt(
         (everyone.variances - respondents.variances).clip(min=0),
     ) * random.standard_normal(means.shape)
@@ -153,7 +187,7 @@ def _with_known_respondents(
     # A domain with more respondents than units cannot contain them, and keeps the plain prediction.
     return np.where(
         others >= 0,
-        (question.respondent_totals[:, None] + unseen) / everyone.units,
+        (question.respondent_totals[:, None] + unseen) / everyone.members,
         means,
     )
 
@@ -172,8 +206,9 @@ def _with_few_units(
     """
     if not np.allclose(everyone.units, everyone.units.round(), rtol=0, atol=1e-6):
         return means
-    unsampled = (1 - question.respondents / everyone.units).clip(min=0)
-    noise = unsampled * everyone.variances.mean(axis=1, keepdims=True) / everyone.units**2
+    members = np.atleast_2d(everyone.members).mean(axis=0)
+    unsampled = (1 - question.respondents / members).clip(min=0)
+    noise = unsampled * everyone.variances.mean(axis=1, keepdims=True) / members**2
     gain = (1 - unsampled**2) * means.var(axis=1, keepdims=True)
     return np.asarray(
         means + np.sqrt((noise - gain).clip(min=0)) * random.standard_normal(means.shape),

@@ -20,6 +20,14 @@ class Totals(NamedTuple):
     variances: Floats
 
 
+class Stretch(NamedTuple):
+    """Some rows, where each of their groups starts among them, and which groups those are."""
+
+    rows: Rows
+    starts: Integers
+    groups: slice
+
+
 class Parameter(NamedTuple):
     draws: NDArray[np.floating[Any]]  # chains x draws x labels
     labels: Sequence[str]
@@ -35,7 +43,8 @@ class Predictor(ABC):
     respondents' own answers do not replace them. A model that was fitted to a `pseudo_likelihood`
     gives its weights as `likelihood_weights`, and the engine then takes its error through the
     design. `has_modes` means that chains which disagree have each found a fair explanation, so
-    they are pooled where another model's would fail.
+    they are pooled where another model's would fail. `membership` predicts, draw for draw, a factor
+    on the units in each row of the population, such as the share of them who vote.
     """
 
     parts: int = 1
@@ -46,6 +55,7 @@ class Predictor(ABC):
     meets_totals: bool = False
     has_modes: bool = False
     likelihood_weights: Floats | None = None
+    membership: Predictor | None = None
 
     @abstractmethod
     def predict(self, rows: Rows) -> NDArray[np.floating[Any]]:
@@ -69,13 +79,7 @@ class Predictor(ABC):
         Override this where there is a faster way.
         """
         means, variances = np.zeros((2, self.parts, self.draws, len(edges) - 1))
-        for stretch in self.stretches(len(rows)):
-            some = rows.take(stretch)
-            first = int(np.searchsorted(edges, stretch.start, side="right")) - 1
-            starts = (
-                edges[first : np.searchsorted(edges, stretch.start + len(some))] - stretch.start
-            ).clip(min=0)
-            groups = slice(first, first + len(starts))
+        for some, starts, groups in self.stretches_of_groups(rows, edges):
             predicted = self.predict(some)
             weighted = predicted * some.weights.astype(predicted.dtype)
             means[..., groups] += np.add.reduceat(weighted, starts, axis=2)
@@ -100,6 +104,14 @@ class Predictor(ABC):
             self.predict(rows.take(stretch)).mean(axis=1) for stretch in self.stretches(len(rows))
         ]
         return np.concatenate(means, axis=1, dtype=np.float64)
+
+    def stretches_of_groups(self, rows: Rows, edges: Integers) -> Iterator[Stretch]:
+        for stretch in self.stretches(len(rows)):
+            some = rows.take(stretch)
+            first = int(np.searchsorted(edges, stretch.start, side="right")) - 1
+            last = np.searchsorted(edges, stretch.start + len(some))
+            starts = (edges[first:last] - stretch.start).clip(min=0)
+            yield Stretch(some, starts, slice(first, first + len(starts)))
 
     def stretches(self, rows: int) -> Iterator[slice]:
         """As many rows at a time as keep draws x rows within bounds."""

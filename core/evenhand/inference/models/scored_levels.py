@@ -34,7 +34,7 @@ def scored_run(levels: Run, scores: Floats, own_model: Callable[[], Run]) -> Run
     values = scores[outcome.values.astype(np.intp)]
     question = replace(levels.question, outcome=replace(outcome, values=values, levels=None))
     draws = _mean_score(answer.draws, scores)[None]
-    return Run(question, _Centred(draws, sizes=answer.sizes, estimate=estimate))
+    return Run(question, _Centred(draws, sizes=answer.sizes, units=answer.units, estimate=estimate))
 
 
 def _mean_score(shares: Floats, scores: Floats) -> Floats:

@@ -1,22 +1,19 @@
-from collections.abc import Sequence
-from typing import Literal
-
-import numpy as np
+from dataclasses import replace
+from functools import partial
 
 from evenhand.plugin import (
     Context,
-    DataError,
-    Floats,
+    Dataset,
     Need,
     Outcome,
     OutcomeModel,
     Predictor,
     Problem,
-    Question,
     UsageError,
     option,
 )
-from evenhand.toolkit import Cells, join, matching_name, parse_terms, usage
+from evenhand.toolkit import Additions, listing, matching_name, parse_terms, split_names, usage
+from evenhand_plugins.outcome.mrp.known_shares import KnownShares, Shift, Unit, read_known_shares
 from evenhand_plugins.outcome.mrp.specification import MrpOptions
 
 
@@ -30,91 +27,115 @@ class Mrp(OutcomeModel, MrpOptions):
     name = "mrp"
     described_as = "multilevel regression and post-stratification (MRP)"
     needs = Need.CELLS
+    honours_multiplier = True
+    spans_waves = True
 
+    extend: str | tuple[str, ...] = option(
+        (),
+        "Variables that the sample has and the population lacks, such as past vote. Each is "
+        "modelled, and joins the table.",
+    )
     shift: str | tuple[str, ...] = option(
         (),
-        "OUTCOME:COLUMN pairs: shift a 0/1 outcome's logits until each area meets that column of "
-        "areas.",
+        "Variables whose levels are to meet the columns VAR_LEVEL of areas; or VAR:COLUMN, for "
+        "one that is 0/1.",
     )
-    shift_unit: Literal["share", "percent", "count"] = option("share", "What those columns hold.")
+    shift_unit: Unit = option("share", "What those columns hold.")
 
-    def reserved_columns(self) -> Sequence[str]:
-        return list(self._shifts().values())
+    def additions(self, context: Context) -> Additions:
+        return Additions(split_names(self.extend), super().area_table(context))
+
+    def area_table(self, context: Context) -> Dataset | None:
+        """Known shares are predictors only where a formula says so."""
+        table = super().area_table(context)
+        if table is None or self.model:
+            return table
+        known = [column for shift in self._shifts() for column in shift.columns(table)]
+        return replace(table, frame=table.frame.drop(known))
+
+    def describe(self, problem: Problem, context: Context) -> str:
+        self._shifts()
+        lines = [super().describe(problem, context)]
+        if extended := self._extended(problem):
+            lines.append(f"The table is extended by {listing(extended)}, in each draw.")
+        return "\n".join(lines)
 
     def vet(self, problem: Problem, outcome: Outcome, context: Context) -> None:
-        super().vet(problem, outcome, context)
-        if not matching_name(outcome.name, self._shifts()):
-            return
-        if outcome.levels is not None or not outcome.is_share:
+        extended = self._extended(problem)
+        if not matching_name(outcome.name, extended):
+            super().vet(problem, outcome, context)
+        elif problem.multiplier is not None:
             raise UsageError(
-                f"Only a 0/1 outcome can be shifted, and {outcome.name} is not one.",
-                "Recode it.",
+                f"{outcome.name} is modelled before {problem.multiplier.name}, so it has no "
+                "estimates among those whom that counts.",
+                f"Leave out {usage('multiply_by')} for it.",
+            )
+        chained = [*extended, outcome.name, problem.multiplier.name if problem.multiplier else ""]
+        for shift in self._shifts():
+            name = problem.read_outcome(shift.variable).name
+            if not (shift.column or matching_name(name, chained)):
+                raise UsageError(
+                    f"A shift of {name} would do nothing for {outcome.name}.",
+                    f"To carry it over, add {usage('options', {'extend': name})}. Otherwise "
+                    "estimate the two apart.",
+                )
+        is_shifted = self._known_shares(context, problem, outcome) is not None
+        wave = problem.settings.wave
+        if (
+            is_shifted
+            and wave
+            and matching_name(wave, problem.names)
+            and not matching_name(outcome.name, extended)
+        ):
+            raise UsageError(
+                f"The known shares of {outcome.name} are of one time, not of every wave.",
+                f"Keep one wave with {usage('sample_where')}, or leave out the shift.",
+            )
+
+    def fit(self, problem: Problem, outcome: Outcome, context: Context) -> Predictor:
+        from evenhand_plugins.outcome.mrp.chain import Chain
+
+        self.vet(problem, outcome, context)
+        known_shares = partial(self._known_shares, context)
+        return Chain(self, problem, self._extended(problem), known_shares, context).fit(outcome)
+
+    def _extended(self, problem: Problem) -> list[str]:
+        names = split_names(self.extend)
+        if not all(matching_name(name, problem.population.added) for name in names):
+            raise UsageError(
+                "Only mrp by itself can extend the table, not as a part of another method.",
+                f"Use {usage('method', 'mrp')}.",
+            )
+        return list(dict.fromkeys(map(problem.spelling, names)))
+
+    def _known_shares(
+        self,
+        context: Context,
+        problem: Problem,
+        outcome: Outcome,
+    ) -> KnownShares | None:
+        shifts = {shift.variable: shift for shift in self._shifts()}
+        name = matching_name(outcome.name, shifts)
+        table = super().area_table(context)
+        if name is None or table is None:
+            return None
+        if not outcome.is_share:
+            raise UsageError(
+                f"Only a 0/1 outcome or one with levels can be shifted, and {name} holds numbers.",
+                f"If they are codes, add {usage('categorical', name)}.",
             )
         if problem.settings.within:
             raise UsageError(
                 f"A shift is for whole areas, which {usage('within')} would cut.",
                 f"Add the group to {usage('on')} instead.",
             )
+        return read_known_shares(shifts[name], self.shift_unit, table, problem, outcome, context)
 
-    def fit(self, problem: Problem, outcome: Outcome, context: Context) -> Predictor:
-        from evenhand_plugins.outcome.mrp.fitting import fit_multilevel
-        from evenhand_plugins.outcome.mrp.predictor import MultilevelPredictor
-        from evenhand_plugins.outcome.mrp.shift import Shifted
-
-        shifts = self._shifts()
-        table = self.area_table(context)
-        names = {problem.outcome(name).name: column for name, column in shifts.items()}
-        shifted = matching_name(outcome.name, names)
-        if shifted is None or table is None:
-            return fit_multilevel(self, problem, outcome, context)
-        column = names[shifted]
-        known = join(problem, table, [column], blanks=True)
-        areas = problem.population.cells([(known.key,)])[0]
-        shares = self._known_shares(problem, areas, known.columns[column][areas.keys])
-        self._require_inside(shares, areas, column, table.name)
-        if problem.settings.population_where:
-            context.note(
-                f"{column} is taken to describe only the part of each area that "
-                f"{usage('population_where')} keeps.",
-            )
-        context.note(
-            f"{outcome.name} is shifted to {column} in {np.isfinite(shares).sum():,} of "
-            f"{len(areas):,} areas.",
-        )
-        plain = fit_multilevel(self, problem, outcome, context)
-        assert isinstance(plain, MultilevelPredictor)
-        return Shifted(
-            plain,
-            areas,
-            shares,
-            lambda: Question(problem, outcome, areas).population_batches(context),
-        )
-
-    def _known_shares(self, problem: Problem, areas: Cells, known: Floats) -> Floats:
-        if self.shift_unit != "count":
-            return known / (100 if self.shift_unit == "percent" else 1)
-        if problem.population.size is None:
-            raise DataError(
-                "Known counts need the population's size.",
-                f"Add {usage('population_size')}.",
-            )
-        return known / areas.counts
-
-    def _require_inside(self, shares: Floats, areas: Cells, column: str, table: str) -> None:
-        """No shift of a logit reaches 0 or 1."""
-        outside = areas.keys[(shares <= 0) | (shares >= 1)]
-        if len(outside):
-            raise DataError(
-                f"{column} in {table} is not a {self.shift_unit} between none and all of "
-                f"{areas.label(outside[0])}.",
-                "Correct it, or set shift_unit to share, percent or count.",
-                variable=column,
-            )
-
-    def _shifts(self) -> dict[str, str]:
-        pairs = parse_terms(self.shift)
-        if pairs and (self.areas is None or any(len(pair) != 2 for pair in pairs)):
+    def _shifts(self) -> list[Shift]:
+        terms = parse_terms(self.shift)
+        if terms and (self.areas is None or any(len(term) > 2 for term in terms)):
             raise UsageError(
-                "shift takes OUTCOME:COLUMN, where the column is in the table that areas names.",
+                "shift takes VAR or VAR:COLUMN, whose known shares are in the table that areas "
+                "names.",
             )
-        return {pair[0]: pair[1] for pair in pairs}
+        return [Shift(*term) for term in terms]

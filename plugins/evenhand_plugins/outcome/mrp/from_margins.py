@@ -12,7 +12,7 @@ from evenhand.plugin import (
     Question,
     UsageError,
 )
-from evenhand.toolkit import survey_reference, usage
+from evenhand.toolkit import Additions, survey_reference, usage
 from evenhand_plugins.outcome.mrp.specification import MrpOptions
 from evenhand_plugins.outcome.mrp.table_options import TableOptions
 
@@ -30,6 +30,9 @@ class MrpMargins(Estimator, TableOptions, MrpOptions):
     name = "mrp-margins"
     described_as = "multilevel regression and post-stratification (MRP) on margins"
     needs = Need.MARGINS
+
+    def additions(self, context: Context) -> Additions:
+        return Additions(lookup=self.area_table(context))
 
     def estimate(self, question: Question, context: Context) -> Posterior:
         from evenhand_plugins.outcome.mrp.fitting import fit_multilevel
@@ -67,7 +70,7 @@ def _paired(predictor: Predictor, tables: TableDraws, question: Question) -> Pos
     """
     from scipy import sparse
 
-    cells = tables.cells
+    cells = question.problem.population.with_joined(tables.cells)
     domains = question.domains
     # In single precision, the rounding of the counts would swamp an outcome that lies far from 0.
     precision = np.float32 if question.outcome.is_share else np.float64
