@@ -1,4 +1,6 @@
-"""MRP on elections with known results: python benchmarks/mrp_elections.py [past_vote] [trend] [cbs88]
+"""MRP on elections with known results.
+
+SAMPLES=100 python benchmarks/mrp_elections.py [past_vote] [trend] [cbs88]
 
 `cbs88` reads the 1988 CBS News polls from ../shared/data. A fit that fails stops the study.
 """
@@ -42,7 +44,8 @@ def election(random: np.random.Generator, areas: int = 40, respondents: int = 4_
         pairs = zip((area, age, education), spreads, strict=True)
         return sum(random.normal(0, sd, (own.max() + 1, levels))[own] for own, sd in pairs)
 
-    past = softmax(effects(4, 0.5, 0.3, 0.3) + [0.6, 0.6, -0.6, 0], axis=1) * counts[:, None]
+    popularity = np.array([0.6, 0.6, -0.6, 0])
+    past = softmax(effects(4, 0.5, 0.3, 0.3) + popularity, axis=1) * counts[:, None]
     votes = softmax(effects(3, 0.06, 0.2, 0.2)[:, None] + LOYALTY, axis=2)
     response = past * np.exp(
         effects(4, 0.5, 0, 0) + [0.3, -0.2, 0, -0.5] + 0.3 * education[:, None]
@@ -69,7 +72,8 @@ def past_vote():
     for number in range(SAMPLES):
         sample, cells, known, truth = election(np.random.default_rng(number))
         truth = truth[:, np.argsort(PARTIES)].T
-        for rows, options in zip(found.values(), ({"extend": "past", "shift": "past"}, {})):
+        ways = [{"extend": "past", "shift": "past"}, {}]
+        for rows, options in zip(found.values(), ways, strict=True):
             options |= {"areas": known}
             fit = eh.adjust(sample, cells, "area,age,education", "mrp", options, seed=number)
             table = fit.estimate("vote", by="area")

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from evenhand.plugin import Category, Context, Outcome, Predictor, Problem, Rows
-from evenhand.toolkit import covered, matching_name
+from evenhand.toolkit import counted, covered, matching_name
 from evenhand_plugins.outcome.mrp.coefficients import CoefficientMap
 from evenhand_plugins.outcome.mrp.fitting import coefficient_map_of, draws_for, fit_mapped
 from evenhand_plugins.outcome.mrp.formula import Formula, parse_formula
@@ -89,6 +89,11 @@ class Chain:
         part_of_level[levels] = np.arange(len(levels))
         parts = part_of_level[everyone.sample[name]]
         answered = parts >= 0
+        if blanks := int((~answered).sum()):
+            self.context.note(
+                f"{name} is blank for {counted(blanks, 'respondent')}; the table takes its shares "
+                "from the others.",
+            )
         outcome = Outcome(name, parts * 1.0, tuple(category.levels[own] for own in levels))
         left_out = [*self.extended[place:], everyone.settings.wave or ""]
         options, problem = self._without(everyone.take(answered), left_out)
