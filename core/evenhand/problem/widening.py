@@ -125,7 +125,9 @@ def widened(
         codes = codes[problem.positions]
         sample = _with_column(sample, category, codes)
         is_given = np.bincount(codes, minlength=len(category.levels)) > 0
-        crossed[category] = is_given.astype(float) if name == wave else _even(reader, category, is_given)
+        crossed[category] = (
+            is_given.astype(float) if name == wave else _even(reader, category, is_given)
+        )
     if crossed and holds_survey(problem.population.tabulator):
         raise UsageError(
             f"A reference survey's error cannot be followed through {next(iter(crossed)).name}, "

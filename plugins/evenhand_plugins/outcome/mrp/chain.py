@@ -74,9 +74,11 @@ class Chain:
         return Shifted(model, known, population) if known else model
 
     def _splits(self, names: Sequence[str]) -> list[Split]:
-        """Outcomes share them."""
-        memo = self._everyone.memo
-        return [memo.get((id(self.options), name), partial(self._split, name)) for name in names]
+        return [self._shared(name, partial(self._split, name)) for name in names]
+
+    def _shared(self, name: str | None, fit: Callable[[], Split]) -> Split:
+        """By all outcomes."""
+        return self._everyone.memo.get((id(self.options), Split, name), fit)
 
     def _split(self, name: str) -> Split:
         """The waves share one population, so they are left out of its model."""
@@ -115,7 +117,7 @@ class Chain:
             model = self._fit(_plain(self.options), problem, outcome, splits, context)
             return Split(outcome.name, problem.names, model)
 
-        return [everyone.memo.get((id(self.options), None), fit)]
+        return [self._shared(None, fit)]
 
     def _without(self, problem: Problem, names: Collection[str]) -> tuple[MrpOptions, Problem]:
         """With no term that has any of these variables."""
