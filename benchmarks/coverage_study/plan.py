@@ -6,7 +6,8 @@ import itertools
 import random
 from typing import NamedTuple
 
-TRACKERS = ["rake, waves", "rake, rolling"]
+_RAKED_WAVES = ["rake, waves", "rake, rolling"]
+TRACKERS = [*_RAKED_WAVES, "mrp, walk"]
 WEIGHTERS = [
     "rake",
     "rake, bootstrap",
@@ -14,7 +15,7 @@ WEIGHTERS = [
     "rake, brr",
     "rake, within",
     "rake, trim",
-    *TRACKERS,
+    *_RAKED_WAVES,
     "poststratify",
     "calibrate",
     "kernel",
@@ -25,8 +26,8 @@ WEIGHTERS = [
     "bart-rake",
     "propensity",
 ]
-WITHOUT_DESIGNS = ["mrp", "mrp-margins"]
-POOLING = ["bart", "sbart", "bart-p", "sbart-p", "gp", *WITHOUT_DESIGNS]
+_MRPS = ["mrp", "mrp, extend", "mrp, walk"]
+POOLING = ["bart", "sbart", "bart-p", "sbart-p", "gp", *_MRPS, "mrp-margins"]
 MODELS = [*POOLING, "sklearn", "doubly-robust", "blend"]
 _RAKES = [name for name in WEIGHTERS if name.startswith("rake")]
 _KERNELS = ["kernel", "kernel, bootstrap"]
@@ -39,7 +40,6 @@ _OF_NUMBERS = ["ratio", "median", "top decile", "sd", "correlation"]
 _OF_WEIGHTS = [
     *_OF_NUMBERS,
     "standardised",
-    "multiplied",
     "survival",
     "test",
     "joint test",
@@ -77,7 +77,7 @@ CHOICES = {
         *("two stages", "lonely", "pairs", "replicates", "households"),
         *("earlier step", "imputations", "panel"),
     ],
-    "statistic": [*OF_MODELS, *_OF_WEIGHTS, "change"],
+    "statistic": [*OF_MODELS, *_OF_WEIGHTS, "multiplied", "change"],
     "groups": ["none", "large", "small", "cross", "subpopulation"],
     "outcome": ["normal", "skewed", "count", "share", "rare", "levels"],
     "shape": ["plain", "interaction", "curved", "thin levels", "blanks", "blank variables"],
@@ -92,10 +92,10 @@ def _all_but(choice, values):
 REFUSED = [
     ("method", MODELS, "statistic", _OF_WEIGHTS),
     ("method", MODELS, "groups", ["subpopulation"]),
-    ("method", WITHOUT_DESIGNS, "design", _all_but("design", ["none", "imputations", "panel"])),
+    ("method", [name for name in MODELS if name not in _MRPS], "statistic", ["multiplied"]),
     ("method", _all_but("method", [*FOR_HOUSEHOLDS, "lasso-rake"]), "design", ["households"]),
     ("method", _all_but("method", FROM_MARGINS), "population", _OF_MARGINS),
-    ("method", WITHOUT_DESIGNS, "population", ["earlier fit"]),
+    ("method", ["mrp, extend", "mrp, walk"], "population", [*_SURVEYS, "earlier fit"]),
     ("method", ["blend"], "population", _all_but("population", [*_SURVEYS, "earlier fit"])),
     ("method", ["rake, within", "mrp-margins"], "population", [*_SURVEYS, "earlier fit"]),
     ("method", ["rake, within"], "population", ["survey and margins"]),

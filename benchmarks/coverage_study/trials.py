@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 from intervals import intervals_and_truths
 from plan import OF_MODELS
-from worlds import SUBPOPULATION, WAVES, draw_sides, margins_beside, terms_of
+from worlds import SUBPOPULATION, WAVES, draw_sides, extension, margins_beside, terms_of
 
 import evenhand as eh
 
@@ -20,6 +20,7 @@ _VARIANTS = {
     "trim": {"trim": "0.25,4"},
     "within": {"within": "region"},
     "waves": {"wave": "wave"},
+    "walk": {"wave": "wave", "options": {"model": "~ rw(wave)"}},
     "rolling": {"wave": "wave", "rolling": 2},
 }
 _BOXES = {"box_above": "CAST(y <> 'low' AS INTEGER)", "box_high": "CAST(y = 'high' AS INTEGER)"}
@@ -50,6 +51,8 @@ def adjust(combination, sample, population, seed):
     if combination.groups == "subpopulation":
         settings["define"] = settings.get("define", {}) | {"chosen": SUBPOPULATION}
         settings["where"] = "chosen"
+    if variant == "extend":
+        settings["options"] = extension(combination)
     if "wave" in settings and combination.design != "panel":
         # Respondents are dealt to waves at random, so any clusters recur.
         dealt = {"wave": f"hash(CAST(id AS BIGINT), {seed}) % {WAVES}"}

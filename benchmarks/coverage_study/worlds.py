@@ -309,6 +309,13 @@ def describe_population(combination, random):
             )
 
 
+def extension(combination):
+    """By a trait that the population's table lacks, with its share in each area or of each sex."""
+    key = "area" if combination.shape == "thin levels" else "sex"
+    areas = units_of(combination).group_by(key).agg(hidden_1=pl.mean("hidden"))
+    return {"extend": "hidden", "shift": "hidden", "areas": areas}
+
+
 def margins_beside(combination):
     """Those of the last term that has no quantity."""
     *_, term = (term for term in terms_of(combination) if "age" not in term.split(":"))

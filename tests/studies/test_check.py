@@ -81,7 +81,7 @@ FAILING = [
     "--variance taylor -m sklearn",
     "--variance bootstrap -m mrp",
     "--variance bootstrap -m bart --within smoker",
-    "--cluster psu -m mrp",
+    "-m mrp --set extend=nowhere",
     "--by nowhere",
     "--by age -m bart",
     "--stat mode",
@@ -97,6 +97,7 @@ FAILING = [
 ]
 PASSING = [
     "--cluster psu -m bart",
+    "--cluster psu -m mrp",
     "--strata lonely --cluster psu --recode lonely:true=false",
     "--population-where age>=65 --unmatched drop",
     "--stat total -y tick --blanks answered",
