@@ -73,7 +73,8 @@ def names_source(value: object, folder: Path) -> bool:
         return False
     if "://" in value:
         return True
-    path = Path(value).expanduser()
+    # pathlib raises on a formula that starts with ~, which it takes for someone's home.
+    path = Path(os.path.expanduser(value))  # noqa: PTH111
     looks_like_path = bool(path.suffix) or os.sep in value or "/" in value
     # pathlib raises on a long formula.
     return looks_like_path and os.path.exists(folder / path)  # noqa: PTH110
