@@ -29,6 +29,7 @@ from evenhand.problem.problem import Problem
 from evenhand.spec.names import names_among
 from evenhand.spec.settings import Settings, text_encoding
 from evenhand.spec.sides import Sample
+from evenhand.spec.validation import Validation
 from evenhand.spec.variables import Names, On, split_names
 from evenhand.studies.candidates import Methods, candidates
 from evenhand.studies.checking import Check, check_setup
@@ -171,14 +172,21 @@ class Engine:
         by: Names = None,
         methods: Methods = None,
         options: Mapping[str, object] | None = None,
+        *,
+        cross_validate: str | None = None,
+        folds: int | None = None,
         **shared: Any,
     ) -> Comparison:
         """Estimate the outcomes by every method that fits the population, or by those named.
 
         `methods` may map labels to `Candidate`s, and `options` are keyed as `calibrate.distance`.
+        `cross_validate` is "respondent" or a column of areas, to score the models in `folds`.
         """
         if not (names := split_names(outcomes)):
             raise UsageError("No outcome was named.")
+        if folds is not None and cross_validate is None:
+            raise UsageError(f"{usage('folds')} needs {usage('cross_validate')}.")
+        plan = None if cross_validate is None else Validation.of(cross_validate, folds)
         engine = self.remembering()
         setup, groups, _ = engine._open(sample, population, on, Unadjusted(select=None), **shared)
         chosen = candidates(
@@ -203,6 +211,7 @@ class Engine:
             names_among(names, columns),
             names_among(by, columns),
             own,
+            plan,
         )
         unused = next(iter(found.fits.values())).setup.reader.options.unused()
         return replace(found, notes=[*found.notes, unused]) if unused else found

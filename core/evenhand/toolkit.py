@@ -25,6 +25,7 @@ from evenhand.inference.variance.influence import DomainRatios, effective_size
 from evenhand.inference.variance.leverage import Leverage, high_leverage
 from evenhand.inference.variance.linear_form import MAX_ENTRIES, LinearForm, group_totals
 from evenhand.inference.variance.projection import Projection
+from evenhand.methods.cross_fitting import Constant, deal_folds, fit_without_each
 from evenhand.methods.propensity import fit_propensity, stack_rows
 from evenhand.methods.unadjusted import Unadjusted
 from evenhand.options import Options
@@ -58,6 +59,7 @@ __all__ = [
     "MAX_ENTRIES",
     "Additions",
     "Cells",
+    "Constant",
     "Dependence",
     "DomainRatios",
     "Fault",
@@ -88,10 +90,12 @@ __all__ = [
     "covered_cells",
     "covered_share",
     "critical_values",
+    "deal_folds",
     "describe_unsampled",
     "drop_unmatched",
     "effective_size",
     "fit_propensity",
+    "fit_without_each",
     "group_rows",
     "group_totals",
     "high_leverage",

@@ -311,7 +311,7 @@ candidates: Decorator[Any] = together(
         metavar="NAMES",
         multiple=True,
         callback=names,
-        help="Only these methods.",
+        help="Only these methods. LABEL=METHOD lets one stand several times.",
     ),
     click.option(
         "--set",
@@ -319,7 +319,7 @@ candidates: Decorator[Any] = together(
         metavar="METHOD.OPTION=VALUE",
         multiple=True,
         callback=pairs,
-        help="An option.",
+        help="An option, of a method or of a label.",
     ),
 )
 

@@ -1,5 +1,7 @@
 """The commands that run many methods."""
 
+import sys
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,10 +18,12 @@ from evenhand.cli.arguments import (
     take_sample,
 )
 from evenhand.cli.jobs import Saveable
-from evenhand.cli.terminal import print_result, progress_bar, remark
+from evenhand.cli.terminal import print_result, print_table, progress_bar, remark
 from evenhand.errors import UsageError
 from evenhand.functions import default_engine
+from evenhand.spec.validation import Validation
 from evenhand.studies.simulation import SimulationOptions
+from evenhand.studies.validation import COLUMNS
 from evenhand.tables.connector import Destination, Source
 from evenhand.tables.dataset import Dataset
 
@@ -29,6 +33,12 @@ from evenhand.tables.dataset import Dataset
 @parameters.outcomes()
 @parameters.groups
 @parameters.candidates
+@click.option(
+    "--cross-validate",
+    metavar="respondent|AREA",
+    help=Validation.declared()["cross_validate"].help,
+)
+@parameters.setting("folds", "N", Validation)
 @parameters.standardize
 @parameters.inference
 @parameters.results
@@ -53,9 +63,14 @@ def compare(outcome: list[str], format: str | None, **given: Any) -> None:
     for warning in found.warnings:
         remark(f"Warning: {warning}")
     pages.write(found)
-    hidden = ["statistic", "effective_n", "answered", "small_base"]
+    hidden = ["statistic", "effective_n", "answered", "small_base", *COLUMNS]
     inputs = [source for fit in found.fits.values() for source in fit.setup.sources]
     _deliver(found.table, hidden, output, format, inputs)
+    if scores := found.scores:
+        for text in scores.remarks:
+            remark(f"Note: {text}")
+        if output is None and format in (None, "table"):
+            print_table(scores.table, sys.stdout, f"\n{textwrap.fill(scores.caption, 100)}")
 
 
 @click.command(cls=Saveable)

@@ -1,4 +1,4 @@
-"""The part of a model's fit that hands out its posterior draws."""
+"""The part of a model's fit that hands out its posterior draws, and what comes of them."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,13 +11,19 @@ from evenhand.alignment.merging import JOINER
 from evenhand.alignment.outcomes import Outcome, read_outcome
 from evenhand.arrays import Floats
 from evenhand.errors import DataError, UsageError, listing
-from evenhand.fits.arviz_export import posterior_dataset
+from evenhand.fits.arviz_export import posterior_dataset, with_log_likelihood
 from evenhand.fits.fit import Fit
 from evenhand.fits.record import Call
 from evenhand.fits.seats.apportionment import area_labels, as_argument, read_apportionment
 from evenhand.fits.seats.table import Rules, contenders, election_table
 from evenhand.inference.models.answers import Posterior, Run
+from evenhand.inference.scores import HeldOut, require_units, score_table
 from evenhand.inference.table import own_column_error
+from evenhand.methods.contracts import OutcomeModel
+from evenhand.methods.cross_fitting import deal_folds
+from evenhand.methods.cross_validation import predict_held_out
+from evenhand.spec.validation import BY_RESPONDENT, Validation
+from evenhand.tables.dataset import matching_name
 from evenhand.usage import usage
 
 
@@ -37,16 +43,80 @@ class DrawingFit(Fit):
 
     def _posterior(self, run: Run, wanted: str) -> Posterior:
         if not isinstance(run.answer, Posterior):
-            raise self._without_draws(wanted)
+            raise self._lacking(wanted)
         return run.answer
 
-    def to_arviz(self, outcome: str, by: str | Sequence[str] | None = None) -> Any:
-        """The draws of the estimates and of the model's parameters, as a Dataset for ArviZ."""
+    def to_arviz(
+        self, outcome: str, by: str | Sequence[str] | None = None, *, log_likelihood: bool = False
+    ) -> Any:
+        """The draws of the estimates and of the model's parameters, as a Dataset for ArviZ.
+
+        With each respondent's `log_likelihood` it is a DataTree, which `loo` and `compare` take.
+        """
         keys = self.estimate(outcome, by).select("level", *self._names(by)).iter_rows()
         labels = [
             ":".join(str(part) for part in key if part is not None) or outcome for key in keys
         ]
-        return posterior_dataset(self.run(outcome, by), self.draws(outcome, by), labels)
+        run = self.run(outcome, by)
+        posterior = posterior_dataset(run, self.draws(outcome, by), labels)
+        return with_log_likelihood(posterior, run, self.name) if log_likelihood else posterior
+
+    def cross_validate(
+        self,
+        outcomes: str | Iterable[str],
+        by: str | Iterable[str] | None = None,
+        *,
+        hold_out: str = BY_RESPONDENT,
+        folds: int | None = None,
+    ) -> pl.DataFrame:
+        """Scores of the model behind these estimates, on respondents whom it has not seen.
+
+        `hold_out` may name a column of areas, which are then held out whole.
+        """
+        plan = Validation.of(hold_out, folds)
+        if not (names := self._names(outcomes)):
+            raise UsageError("No outcome was named.")
+        tables = [
+            score_table(name, {self.name: self._held_out(name, self._names(by), plan)})
+            for name in names
+        ]
+        return pl.concat(tables).drop("difference", "difference_se")
+
+    def _held_out(self, name: str, by: Sequence[str], plan: Validation) -> HeldOut:
+        fit = cast(DrawingFit, self.refit())
+        if not isinstance(fit.method, OutcomeModel):
+            raise self._lacking("cross_validate")
+        reader = fit.setup.reader
+        positions = fit.problem.positions
+        weights = np.bincount(positions, fit.problem.base_weights).astype(np.float64)
+        if plan.area:
+            units = reader.sample_category(plan.area)[1]
+        else:
+            units = np.zeros(len(weights), dtype=np.intp)
+            units[positions] = fit.problem.design.unit_of_row
+        parts = []
+        for run in fit._runs_of_models(read_outcome(reader, name, by=by), by):
+            rows = run.question.problem.positions
+            require_units(units[rows])
+            fold_of_row = deal_folds(units[rows], plan.folds, fit.context.afresh("folds").random)
+            found = predict_held_out(fit.method, run.question, fold_of_row, fit.context)
+            answers = run.question.outcome.values
+            parts.append(
+                HeldOut(rows, units[rows], weights[rows], answers, *found, bool(plan.area))
+            )
+        return HeldOut.joined(parts)
+
+    def _runs_of_models(self, outcome: Outcome, by: Sequence[str]) -> list[Run]:
+        """One, unless each group or wave in which somebody answered has a model of its own."""
+        if not self.groups:
+            return [self.run(outcome.name, by)]
+        apart = self.wave or str(self.problem.settings.within)
+        others = [name for name in by if not matching_name(name, [apart])]
+        return [
+            cast(DrawingFit, own).run_of(outcome, others)
+            for own in self.groups.values()
+            if outcome.answered[own.problem.positions].any()
+        ]
 
     def seats(
         self,
@@ -118,9 +188,7 @@ class DrawingFit(Fit):
         tables = table.partition_by(self.wave) if self.wave else [table]
         fit = cast(DrawingFit, self.refit())
         if fit.wave and fit.groups:
-            waves = [cast(DrawingFit, own) for own in fit.groups.values()]
-            asked = [own for own in waves if outcome.answered[own.problem.positions].any()]
-            draws = [self._joint_draws(own.run_of(outcome, areas)) for own in asked]
+            draws = list(map(self._joint_draws, fit._runs_of_models(outcome, areas)))
         else:
             whole = self._joint_draws(fit.run(outcome.name, areas))
             of_domain = table.head(whole.shape[1])[self.wave or "outcome"].rle_id().to_numpy()

@@ -13,7 +13,7 @@ import polars as pl
 
 from evenhand.alignment.questions import wording
 from evenhand.arrays import Floats
-from evenhand.errors import DataError, UsageError, counted
+from evenhand.errors import DataError, UsageError, counted, listing
 from evenhand.fits.crosstabulating import TabulatingFit
 from evenhand.fits.provenance import provenance
 from evenhand.fits.record import Asked, Call, FitRecord, Respondents
@@ -25,7 +25,7 @@ from evenhand.fits.setup import Setup
 from evenhand.inference import waves
 from evenhand.inference.differences import Estimates
 from evenhand.inference.statistics import Request
-from evenhand.methods.contracts import Adjustment, Diagnosis, Diagnostic, Evidence
+from evenhand.methods.contracts import Adjustment, Diagnosis, Diagnostic, Evidence, OutcomeModel
 from evenhand.methods.diagnostics import diagnose, merge_groups, warnings_of
 from evenhand.report.chart import Charts
 from evenhand.report.html import write_page
@@ -45,7 +45,7 @@ _OF_WEIGHTS = {
     "test": "tests of association",
     "survival": "survival curves",
 }
-_OF_POSTERIORS = ("draws", "to_arviz", "seats")
+_OF_MODELS = ("draws", "to_arviz", "seats", "cross_validate")
 
 
 class NotGivenError(UsageError, AttributeError):
@@ -75,12 +75,20 @@ class Fit(TabulatingFit):
     def __getattr__(self, name: str) -> Any:
         if name in _OF_WEIGHTS:
             raise NotGivenError(self._refusal(_OF_WEIGHTS[name]).faults)
-        if name in _OF_POSTERIORS:
-            raise NotGivenError(self._without_draws(name).faults)
+        if name in _OF_MODELS:
+            raise NotGivenError(self._lacking(name).faults)
         return super().__getattribute__(name)
 
-    def _without_draws(self, wanted: str) -> UsageError:
-        """`wanted` is the method that needs them."""
+    def _lacking(self, wanted: str) -> UsageError:
+        """Why this fit lacks a method that a model's may have."""
+        if wanted == "cross_validate":
+            own = [part.name for part in self.method.parts() if isinstance(part, OutcomeModel)]
+            models = own or [model.name for model in self.context.registry.methods(OutcomeModel)]
+            return UsageError(
+                "Cross-validation needs one model that predicts each respondent's answer, which "
+                f"{self.name} is not.",
+                f"These are: {listing(models)}.",
+            )
         if wanted != "seats":
             return UsageError(f"{self.name} gives no posterior draws.")
         return UsageError(

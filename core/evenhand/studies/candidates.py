@@ -44,17 +44,17 @@ def candidates(
     options: Mapping[str, object],
     usual: Iterable[str],
 ) -> dict[str, Candidate]:
-    """By label. `options` are keyed as `calibrate.distance`."""
+    """By label. `options` are keyed by label too, as `calibrate.distance`."""
     if isinstance(methods, Mapping):
         chosen = dict(methods)
     else:
-        chosen = {
-            name: Candidate(name) for name in (usual if methods is None else split_names(methods))
-        }
+        chosen = _labelled(usual if methods is None else split_names(methods))
     if not chosen:
         raise UsageError("No method was named.")
     for key, value in options.items():
-        label, _, name = key.partition(".")
+        owners = [label for label in chosen if key.startswith(f"{label}.")]
+        label = max(owners, key=len, default=key.partition(".")[0])
+        name = key[len(label) + 1 :]
         if label not in chosen or not name:
             raise UsageError(
                 f"The option {key!r} does not start with one of the methods and a dot.",
@@ -64,6 +64,19 @@ def candidates(
         chosen[label] = Candidate(own.method, {**own.options, name: value}, own.settings)
     for own in chosen.values():
         registry.configure(Adjustment, own.method, own.options)
+    return chosen
+
+
+def _labelled(names: Iterable[str]) -> dict[str, Candidate]:
+    """Each is a method, which is then its own label, or LABEL=METHOD."""
+    chosen: dict[str, Candidate] = {}
+    for text in names:
+        label, sign, method = map(str.strip, text.partition("="))
+        if sign and not (label and method):
+            raise UsageError(f"{text!r} is not of the form LABEL=METHOD.")
+        candidate = Candidate(method or label)
+        if chosen.setdefault(label, candidate) != candidate:
+            raise UsageError(f"Two methods have the label {label}.", "Give each its own.")
     return chosen
 
 

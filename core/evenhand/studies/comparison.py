@@ -19,6 +19,7 @@ from evenhand.errors import (
     listing,
 )
 from evenhand.fits.fit import Fit
+from evenhand.fits.provenance import plain
 from evenhand.fits.record import FitRecord
 from evenhand.fits.reporting.cover import Cover
 from evenhand.fits.setup import Setup, needs_met
@@ -29,19 +30,37 @@ from evenhand.population.tabulator import Kind
 from evenhand.problem.reference import survey_reference
 from evenhand.report.chart import Charts
 from evenhand.report.html import render, write_page
+from evenhand.spec.validation import Validation
 from evenhand.studies.candidates import Candidate, figures_of
-from evenhand.studies.pages import comparison_charts, comparison_page, side_by_side
+from evenhand.studies.pages import (
+    comparison_charts,
+    comparison_page,
+    python_comparison,
+    score_charts,
+    side_by_side,
+)
+from evenhand.studies.validation import Scores, cross_validate
 from evenhand.tables.dataset import matching_name
 from evenhand.usage import usage
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`table` has every method's estimates, figures and time, or else its `failure`."""
+    """`table` has every method's estimates, figures and time, or else its `failure`.
+
+    `scores` are those of any cross-validation, and `arguments` those that named the candidates.
+    """
 
     table: pl.DataFrame
     fits: Mapping[str, Fit] = field(repr=False)
     notes: Sequence[str]
+    scores: Scores | None = field(default=None, repr=False)
+    arguments: Mapping[str, object] = field(default_factory=dict, repr=False)
+
+    @property
+    def validation(self) -> pl.DataFrame | None:
+        """A row for each outcome, score and model, with its difference from the best."""
+        return self.scores and self.scores.table
 
     @property
     def warnings(self) -> list[str]:
@@ -62,16 +81,21 @@ class Comparison:
     ) -> None:
         """It takes the keywords of a fit's report."""
         stated = Cover.parse(cover, "report")
-        page = comparison_page(self.table, self._records(), self.notes, command, stated)
+        records = self._records()
+        sides = side_by_side(self.table, records, self.notes, self.scores)
+        page = comparison_page(
+            sides, records, command or python_comparison(records, self.arguments), stated
+        )
         write_page(page, path, next(iter(self.fits.values())).setup.sources)
 
     def charts(self) -> Charts:
         """Each outcome by every method."""
-        return Charts(comparison_charts(self._records()))
+        return Charts([*comparison_charts(self._records()), *score_charts(self.scores)])
 
     def _repr_html_(self) -> str:
         records = {label: fit.record(may_estimate=False) for label, fit in self.fits.items()}
-        return render("notebook/comparison.html", side_by_side(self.table, records, self.notes))
+        sides = side_by_side(self.table, records, self.notes, self.scores)
+        return render("notebook/comparison.html", sides)
 
     def _records(self) -> dict[str, FitRecord]:
         return {label: fit.record() for label, fit in self.fits.items()}
@@ -94,10 +118,14 @@ def compare(
     outcomes: Sequence[str],
     by: Sequence[str],
     shared: Mapping[str, Any],
+    plan: Validation | None = None,
 ) -> Comparison:
     problem = setup.problem
     context = setup.context
     known = setup.reader.settings.benchmark
+    named = outcomes
+    if plan and plan.area:
+        setup.reader.sample.find(plan.area)  # Before any long fit.
     outcomes = list(dict.fromkeys([*outcomes, *benchmarked_outcomes(known)]))
     collect(lambda name: read_outcome(setup.reader, name), outcomes)
     # Or else every method that adjusts would fail for this one reason.
@@ -146,6 +174,9 @@ def compare(
     table = _side_by_side(tables, outcomes, by, setup.wave)
     if known and not by and setup.reader.settings.is_of_whole:
         table = beside_benchmarks(table, known)
+    scores = cross_validate(fits, named, by, plan) if plan else None
+    if scores:
+        table = scores.beside(table)
     own = [
         f"{label}: {note}"
         for label, fit in fits.items()
@@ -153,7 +184,20 @@ def compare(
         if note not in context.notes
     ]
     table = table.select(pl.exclude("seconds", "failure"), "seconds", "failure")
-    return Comparison(table, fits, [*context.notes, *own])
+    return Comparison(table, fits, [*context.notes, *own], scores, _arguments(chosen, plan))
+
+
+def _arguments(chosen: Mapping[str, Candidate], plan: Validation | None) -> dict[str, object]:
+    methods = [
+        label if label == own.method else f"{label}={own.method}" for label, own in chosen.items()
+    ]
+    options = {
+        f"{label}.{name}": plain(value)
+        for label, own in chosen.items()
+        for name, value in own.options.items()
+    }
+    validation = {"cross_validate": plan.cross_validate, "folds": plan.folds} if plan else {}
+    return {"methods": methods, **({"options": options} if options else {}), **validation}
 
 
 def _side_by_side(

@@ -20,19 +20,14 @@ from evenhand.report.chart import Chart
 from evenhand.report.charts import method_charts, number_format, title_of
 from evenhand.report.html import render
 from evenhand.report.row_chart import Mark, RowChart
+from evenhand.studies.validation import COLUMNS, Scores
 
 
 def comparison_page(
-    table: pl.DataFrame,
-    records: Mapping[str, FitRecord],
-    notes: Sequence[str],
-    command: str | None,
-    cover: Cover,
+    sides: Mapping[str, Any], records: Mapping[str, FitRecord], command: str, cover: Cover
 ) -> str:
-    """It leads with the first method that adjusts, and then shows all."""
-    lead = _lead(records)
-    values = page_values(Contents(lead), command or _python_call(lead, table), cover)
-    return render("fit.html", values | side_by_side(table, records, notes))
+    """It leads with the first method that adjusts, and then shows all the `sides`."""
+    return render("fit.html", {**page_values(Contents(_lead(records)), command, cover), **sides})
 
 
 def comparison_charts(records: Mapping[str, FitRecord]) -> list[Chart]:
@@ -59,7 +54,10 @@ def comparison_charts(records: Mapping[str, FitRecord]) -> list[Chart]:
 
 
 def side_by_side(
-    table: pl.DataFrame, records: Mapping[str, FitRecord], notes: Sequence[str]
+    table: pl.DataFrame,
+    records: Mapping[str, FitRecord],
+    notes: Sequence[str],
+    scores: Scores | None,
 ) -> dict[str, Any]:
     """What a page and a notebook both show of all the methods."""
     failures = table.select("method", "failure").drop_nulls().unique(maintain_order=True).rows()
@@ -79,7 +77,45 @@ def side_by_side(
         "doubts": list(dict.fromkeys(doubts)),
         "methods": comparison_charts(records),
         "costs": _costs(table, records.values()),
+        "scores": scores,
+        "score_charts": score_charts(scores),
+        "unscored": [screen_ranges(text, records.values()) for text in scores.remarks]
+        if scores
+        else [],
     }
+
+
+def score_charts(scores: Scores | None) -> list[Chart]:
+    """Each model's difference from the best, the best first."""
+    if scores is None:
+        return []
+    charts: list[Chart] = []
+    for (outcome, score), rows in scores.table.group_by("outcome", "score", maintain_order=True):
+        ranked = rows.sort(pl.col("difference").abs(), maintain_order=True)
+        show = number_format(rows["estimate"].to_list(), is_share=False)
+        marks = [
+            Mark(
+                label,
+                gap,
+                gap - 2 * se,
+                gap + 2 * se,
+                0.0,
+                show(se),
+                figures=[show(own), show(gap)],
+            )
+            for label, own, gap, se in ranked[
+                "method", "estimate", "difference", "difference_se"
+            ].rows()
+        ]
+        chart = RowChart(
+            name=f"{outcome} {score}",
+            title=f"{outcome}: held-out {score.replace('_', ' ')}",
+            caption="A dot is the difference from the best, with two standard errors either side.",
+            marks=marks,
+            columns=("Score", "Difference", "SE"),
+        )
+        charts.append(chart)
+    return charts
 
 
 def _lead(records: Mapping[str, FitRecord]) -> FitRecord:
@@ -87,20 +123,22 @@ def _lead(records: Mapping[str, FitRecord]) -> FitRecord:
     return (adjusting or list(records.values()))[0]
 
 
-def _python_call(lead: FitRecord, table: pl.DataFrame) -> str:
+def python_comparison(records: Mapping[str, FitRecord], arguments: Mapping[str, object]) -> str:
+    lead = _lead(records)
     return python_call(
         lead,
         "compare",
         outcomes=list(dict.fromkeys(asked.outcome for asked in lead.estimates)),
         by=list(next(iter(lead.estimates)).by),
-        methods=table["method"].unique(maintain_order=True).to_list(),
+        **arguments,
     )
 
 
 def _costs(table: pl.DataFrame, records: Collection[FitRecord]) -> pl.DataFrame:
     """Each method's figures, which follow the columns of the estimate table."""
     after_estimates = table.columns[table.columns.index("small_base") + 1 :]
-    figures = [name for name in after_estimates if name not in ("benchmark", "gap", "covers")]
+    of_outcomes = ("benchmark", "gap", "covers", *COLUMNS)
+    figures = [name for name in after_estimates if name not in of_outcomes]
     costs = table.select("method", *figures).unique("method", keep="first", maintain_order=True)
     failures = [text and screen_ranges(text, records) for text in costs["failure"]]
     return costs.with_columns(failure=pl.Series(failures, dtype=pl.String))

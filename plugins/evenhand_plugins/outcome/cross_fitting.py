@@ -14,6 +14,7 @@ from evenhand.plugin import (
     Problem,
     Rows,
 )
+from evenhand.toolkit import deal_folds, fit_without_each
 
 FOLDS = 5
 
@@ -40,27 +41,7 @@ class Folds(Predictor):
 
 def cross_fit(model: OutcomeModel, problem: Problem, outcome: Outcome, context: Context) -> Folds:
     problem.design.require_variance()
-    units, unit_of_row = np.unique(problem.design.unit_of_row, return_inverse=True)
-    fold_of_row = (context.random.permutation(len(units)) % FOLDS)[unit_of_row]
+    fold_of_row = deal_folds(problem.design.unit_of_row, FOLDS, context.random)
     # The weights and their variance carry the design, so the model need not.
     plain = problem.without_design()
-    fits: list[Predictor] = []
-    for fold in range(min(FOLDS, len(units))):
-        training = fold_of_row != fold
-        known = outcome.take(training)
-        if np.ptp(known.values) == 0:
-            fits.append(Constant(known))
-        else:
-            fits.append(model.fit(plain.take(training), known, context))
-    return Folds(fits, fold_of_row)
-
-
-class Constant(Predictor):
-    """For rows that have lost the only case."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        self._values = np.array([values[0] for _, values in outcome.parts()])
-        self.parts = len(self._values)
-
-    def predict(self, rows: Rows) -> Floats:
-        return np.repeat(self._values[:, None, None], len(rows), axis=2)
+    return Folds([*fit_without_each(model, plain, outcome, fold_of_row, context)], fold_of_row)

@@ -3,9 +3,8 @@ from collections.abc import Callable
 import numpy as np
 
 from evenhand.plugin import Context, Floats, Outcome, OutcomeModel, Predictor, Problem, Rows, option
-from evenhand.toolkit import Leverage
+from evenhand.toolkit import Constant, Leverage
 from evenhand_plugins.learners import HELP, Learner
-from evenhand_plugins.outcome.cross_fitting import Constant
 from evenhand_plugins.outcome.levels import model_levels
 from evenhand_plugins.outcome.main_effects import main_effects_leverage
 

@@ -83,9 +83,10 @@ class PooledFit(Fit):
             "Join them to the stack, and adjust it again.",
         )
 
-    def _without_draws(self, wanted: str) -> UsageError:
+    def _lacking(self, wanted: str) -> UsageError:
         return UsageError(
-            "Stacked imputations are pooled by Rubin's rules, which give no joint posterior draws.",
+            "Stacked imputations are pooled by Rubin's rules, so they have no one model and no "
+            "joint posterior draws.",
             f"Leave out {usage('imputation_id')}, and use one imputation or {usage('impute')}.",
         )
 
