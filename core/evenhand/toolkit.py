@@ -52,7 +52,7 @@ from evenhand.spec.cuts import band_codes
 from evenhand.spec.variables import parse_terms, split_names
 from evenhand.tables.dataset import matching_name, name_key
 from evenhand.tables.factors import chunks, group_rows
-from evenhand.tables.levels import level_of, match_key, show
+from evenhand.tables.levels import level_of, levels_of, match_key, show
 from evenhand.usage import usage
 
 __all__ = [
@@ -107,6 +107,7 @@ __all__ = [
     "join",
     "key_of",
     "level_of",
+    "levels_of",
     "listing",
     "looks_normal",
     "match_key",

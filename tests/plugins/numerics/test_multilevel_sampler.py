@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from evenhand_plugins.numerics.multilevel.elimination import Elimination
 from evenhand_plugins.numerics.multilevel.fast import FastSampler
+from evenhand_plugins.numerics.multilevel.likelihood import softplus
 from evenhand_plugins.numerics.multilevel.model import EffectMatrix, MultilevelModel, Priors
 from evenhand_plugins.numerics.multilevel.stand_in import Factors, factorise, stand_in_for, unwhiten
 from evenhand_plugins.numerics.multilevel.structures import Structure
@@ -153,3 +154,9 @@ def test_the_spectrum_rebuilds_the_covariance():
     vectors, variances = MAP.spectrum()
     rebuilt = (vectors.toarray() * variances) @ vectors.toarray().T
     assert rebuilt == pytest.approx(covariance_of(8, MAP, share=1))
+
+
+def test_softplus_is_accurate_far_into_the_tails():
+    scores = np.linspace(-60, 60, 1201)
+    found = [softplus.py_func(score) for score in scores]
+    assert found == pytest.approx(np.logaddexp(0, scores), rel=0, abs=1e-12)

@@ -1,6 +1,8 @@
 """Whether chains have mixed."""
 
+import functools
 from collections.abc import Iterator
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +29,7 @@ class Mixing(NamedTuple):
 
 
 class Convergence:
-    """Each estimate takes a millisecond to measure.
-
-    The stickiest go first, so that a failure shows early.
-    """
+    """The stickiest estimates are measured first, so that a failure shows early."""
 
     def __init__(self, draws: Floats) -> None:
         """`draws` is parts x domains x chains x draws."""
@@ -88,14 +87,68 @@ def pool_chains(draws: Floats) -> Floats:
 
 
 def _measure(draws: Floats) -> Mixing:
-    from arviz_stats.base import array_stats
-
     if draws.shape[2] < 8:
         return Mixing(np.inf, 0.0)
-    # A lone chain is compared with itself, by halves.
-    halves = (
-        draws if draws.shape[1] > 1 else draws[..., draws.shape[2] % 2 :].reshape(len(draws), 2, -1)
-    )
+    halves = _split(draws)
+    scores = _normal_scores(halves)
     with np.errstate(invalid="ignore", divide="ignore"):
-        r_hat = np.fmax.reduce(array_stats.rhat(halves), initial=1.0)
-        return Mixing(float(r_hat), float(np.fmin.reduce(array_stats.ess(draws), initial=np.inf)))
+        sizes = _effective_sizes(scores)
+        if draws.shape[1] == 1:  # A lone chain is compared with itself, by quarters.
+            halves = _split(_split(draws[..., draws.shape[2] % 2 :]))
+            scores = _normal_scores(halves)
+        folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
+        r_hats = [*_r_hats(scores), *_r_hats(_normal_scores(folded))]
+    r_hat = np.fmax.reduce(r_hats, initial=1.0)
+    return Mixing(float(r_hat), float(np.fmin.reduce(sizes, initial=np.inf)))
+
+
+def _split(draws: Floats) -> Floats:
+    """Each chain as two."""
+    half = draws.shape[2] // 2
+    return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+
+
+def _normal_scores(draws: Floats) -> Floats:
+    """The normal quantile of each draw's rank among its estimate's. Ties share their mean rank."""
+    pooled = draws.reshape(len(draws), -1)
+    quantiles = _normal_quantiles(pooled.shape[1])
+    scores = np.empty(pooled.shape)
+    for own, out in zip(pooled, scores, strict=True):
+        order = np.argsort(own)
+        ranked = own[order]
+        edges = np.flatnonzero(np.concatenate([[True], ranked[1:] != ranked[:-1], [True]]))
+        out[order] = np.repeat(quantiles[edges[:-1] + edges[1:] - 1], np.diff(edges))
+    return scores.reshape(draws.shape)
+
+
+@functools.lru_cache(maxsize=4)
+def _normal_quantiles(count: int) -> Floats:
+    """Blom's, for the ranks 1, 1.5, 2 and so on."""
+    shares = (np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4)
+    return np.array(list(map(NormalDist().inv_cdf, shares.tolist())))
+
+
+def _r_hats(scores: Floats) -> Floats:
+    between = scores.mean(axis=2).var(axis=1, ddof=1)
+    within = scores.var(axis=2, ddof=1).mean(axis=1)
+    return np.asarray(np.sqrt(1 - 1 / scores.shape[2] + between / within))
+
+
+def _effective_sizes(scores: Floats) -> Floats:
+    """Autocorrelations are summed in pairs while those stay positive and fall, as Geyer does."""
+    estimates, chains, length = scores.shape
+    means = scores.mean(axis=2, keepdims=True)
+    spectra = np.fft.rfft(scores - means, 2 * length)
+    power = (spectra.real**2 + spectra.imag**2).mean(axis=1)
+    covariances = np.fft.irfft(power)[:, :length] / length
+    within = covariances[:, :1] * length / (length - 1)
+    correlations = 1 - (within - covariances) / (covariances[:, :1] + means.var(axis=1, ddof=1))
+    correlations[:, 0] = 1
+    count = max((length - 1) // 2, 1)
+    pairs = correlations[:, : 2 * count].reshape(estimates, count, 2).sum(axis=2)
+    are_summed = np.logical_and.accumulate(pairs > 0, axis=1)
+    are_summed[:, -1] = False
+    total = (np.minimum.accumulate(pairs, axis=1) * are_summed).sum(axis=1)
+    following = correlations[np.arange(estimates), 2 * are_summed.sum(axis=1)]
+    times = 2 * total - 1 + following.clip(min=0)
+    return np.asarray(chains * length / times.clip(min=1 / np.log10(chains * length)))

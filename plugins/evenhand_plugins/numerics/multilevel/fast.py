@@ -12,7 +12,11 @@ from numpy.typing import NDArray
 from evenhand.plugin import Floats
 from evenhand_plugins.numerics.kernels import in_threads
 from evenhand_plugins.numerics.multilevel.elimination import Elimination
-from evenhand_plugins.numerics.multilevel.model import MultilevelDraws, MultilevelModel
+from evenhand_plugins.numerics.multilevel.model import (
+    EffectMatrix,
+    MultilevelDraws,
+    MultilevelModel,
+)
 from evenhand_plugins.numerics.multilevel.scale_maps import fit_maps
 from evenhand_plugins.numerics.multilevel.stand_in import (
     Factors,
@@ -48,6 +52,8 @@ class FastSampler:
         self._is_gaussian = model.family == "gaussian"
         self._centres = np.where(elimination.are_shares, 0, np.log(model.priors.scale_mean))
         self._matrix = elimination.effects.matrix(elimination.width)
+        columns, values = elimination.effects
+        self._transposed = EffectMatrix(columns.T.copy(), values.T.copy())
         self._randoms = random.spawn(chains)
         self._chains = [self._new_chain(own) for own in self._randoms]
         self._aim_at(self._first_stand_in(), np.ones(3))
@@ -83,6 +89,7 @@ class FastSampler:
             factors=Factors.empty(self._elimination),
             spare_factors=Factors.empty(self._elimination),
             accepted=np.zeros(3),
+            room=np.zeros(len(self._model.respondents)),
         )
 
     def _first_stand_in(self) -> StandIn:
@@ -130,7 +137,7 @@ class FastSampler:
             stand_in, self._centres, self._elimination.are_shares, self._chains[0].factors
         )
         self._target: TargetDensity = TargetDensity(
-            self._elimination.effects,
+            self._transposed,
             model.respondents,
             model.totals,
             stand_in,

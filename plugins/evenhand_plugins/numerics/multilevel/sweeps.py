@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from evenhand.plugin import Floats
 from evenhand_plugins.numerics.kernels import kernel, step
+from evenhand_plugins.numerics.multilevel.likelihood import turn_into_excess, write_scores
 from evenhand_plugins.numerics.multilevel.model import EffectMatrix
 from evenhand_plugins.numerics.multilevel.scale_maps import apply_maps
 from evenhand_plugins.numerics.multilevel.stand_in import Factors, StandIn, factorise, unwhiten
@@ -23,7 +24,7 @@ _SHARE_OF_SHORT_STRIDES = 0.15  # These free a chain from a tail that the stand-
 
 
 class TargetDensity(NamedTuple):
-    effects: EffectMatrix
+    effects: EffectMatrix  # Effects x cells, with the areas last.
     respondents: Floats
     cases: Floats
     stand_in: StandIn
@@ -47,6 +48,7 @@ class ChainState(NamedTuple):
     factors: Factors
     spare_factors: Factors
     accepted: Floats  # For each move.
+    room: Floats  # For each cell.
 
 
 @kernel
@@ -66,14 +68,14 @@ def sweep(
     rest = len(factors.solved)
     structured = rest + len(point.excess)
     height = _place_scales(target, point, factors)
-    excess = _place_coefficients(target, point, factors)
+    excess = _place_coefficients(target, point, factors, chain.room)
     for turn in range(len(coefficients) * thinning):
         shortening = _SHORT_STRIDE if random.random() < _SHARE_OF_SHORT_STRIDES else 1.0
 
         _copy(point, proposal)
         _stir(proposal.scale_deviates, target.strides[SCALES] * shortening, random)
         new_height = _place_scales(target, proposal, spare)
-        new_excess = _place_coefficients(target, proposal, spare)
+        new_excess = _place_coefficients(target, proposal, spare, chain.room)
         if _accepts(new_height + new_excess - height - excess, random):
             _copy(proposal, point)
             factors, spare = spare, factors
@@ -86,9 +88,11 @@ def sweep(
             unwhiten(target.stand_in.pattern, factors, point.deviates, point.coefficients)
         else:
             _copy(point, proposal)
-            _stir(proposal.deviates[:rest], target.strides[REST] * shortening, random)
-            _stir(proposal.deviates[structured:], target.strides[REST] * shortening, random)
-            if _accepts(_place_coefficients(target, proposal, factors) - excess, random):
+            stride = target.strides[REST] * shortening
+            _stir(proposal.deviates[:rest], stride, random)
+            _stir(proposal.deviates[structured:], stride, random)
+            new_excess = _place_coefficients(target, proposal, factors, chain.room)
+            if _accepts(new_excess - excess, random):
                 _copy(proposal, point)
                 chain.accepted[REST] += 1
             excess = _move_areas(target, chain, factors, target.strides[AREAS] * shortening, random)
@@ -111,7 +115,7 @@ def _move_areas(
     rest = len(factors.solved)
     _copy(point, proposal)
     _stir(proposal.deviates[rest : rest + len(point.excess)], stride, random)
-    _place_coefficients(target, proposal, factors)
+    _place_coefficients(target, proposal, factors, chain.room)
     total = 0.0
     for area in range(len(point.excess)):
         if _accepts(proposal.excess[area] - point.excess[area], random):
@@ -130,26 +134,23 @@ def _place_scales(target: TargetDensity, point: Position, factors: Factors) -> f
 
 
 @kernel
-def _place_coefficients(target: TargetDensity, point: Position, factors: Factors) -> float:
+def _place_coefficients(
+    target: TargetDensity,
+    point: Position,
+    factors: Factors,
+    room: Floats,
+) -> float:
     unwhiten(target.stand_in.pattern, factors, point.deviates, point.coefficients)
-    stand_in = target.stand_in
-    columns = target.effects.columns
-    values = target.effects.values
-    if stand_in.respondents:
+    if target.stand_in.respondents:
         return 0.0
+    write_scores(target.effects, point.coefficients, room)
+    turn_into_excess(target.respondents, target.cases, target.stand_in, room)
     point.excess[:] = 0
+    areas = target.effects.columns[-1]
     total = 0.0
-    for cell in range(len(columns)):
-        score = 0.0
-        for effect in range(columns.shape[1]):
-            score += values[cell, effect] * point.coefficients[columns[cell, effect]]
-        softplus = max(score, 0) + math.log(1 + math.exp(-abs(score)))
-        excess = (
-            target.cases[cell] - stand_in.slopes[cell] + stand_in.curvatures[cell] * score / 2
-        ) * score
-        excess -= target.respondents[cell] * softplus
-        point.excess[columns[cell, -1] - len(factors.solved)] += excess
-        total += excess
+    for cell in range(len(room)):
+        point.excess[areas[cell] - len(factors.solved)] += room[cell]
+        total += room[cell]
     return total
 
 

@@ -85,7 +85,9 @@ def distinct(effects: Sequence[Effect]) -> list[Effect]:
     for effect in effects:
         linked = effect.prior and (effect.prior, effect.group[-1])
         first.setdefault((frozenset(effect.term), frozenset(effect.group), linked), effect)
-    return list(first.values())
+    # bym2(area) holds (1 | area) as its independent part.
+    held = [Effect(group=effect.group) for effect in effects if effect.prior == "bym2"]
+    return [effect for effect in first.values() if effect not in held]
 
 
 def _structured(name: str, arguments: str, whole: str) -> Effect:

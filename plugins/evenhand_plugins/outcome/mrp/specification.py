@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
 from evenhand.plugin import (
     Adjustment,
     Category,
@@ -19,6 +21,7 @@ from evenhand.plugin import (
 from evenhand.toolkit import Join, join, key_of, listing, matching_name, split_names, usage
 from evenhand_plugins.chain_options import ChainOptions
 from evenhand_plugins.outcome.mrp.formula import Effect, Formula, distinct, parse_formula
+from evenhand_plugins.outcome.mrp.neighbours import Neighbours, listed_variable
 
 if TYPE_CHECKING:
     from evenhand_plugins.numerics.multilevel.structures import Structure
@@ -39,6 +42,11 @@ class MrpOptions(Adjustment, ChainOptions):
         "A table with a row for each level of one variable, and predictors in its columns.",
     )
     areas_table: str | None = option(None, "Its sheet, or its table in a database.")
+    neighbours: object = option(
+        None,
+        "A table of pairs of areas that border each other, for bym2(AREA) in the model.",
+    )
+    neighbours_table: str | None = option(None, "Its sheet, or its table in a database.")
     family: Literal["auto", "multinomial", "ordered"] = option(
         "auto",
         "For an outcome with levels. auto is a sequence of logistic models, which the fast "
@@ -69,6 +77,8 @@ class MrpOptions(Adjustment, ChainOptions):
         """The formula's variables join those of `--on`, except the columns that `areas` adds."""
         effects = parse_formula(self.model).effects if self.model else []
         named = [name for effect in effects for name in effect.names]
+        self._require_a_use_of_neighbours(effects)
+        self._neighbour_table(context)  # So that a fit knows it as an input from the start.
         known = [name for term in given for name in term]
         if table := self.area_table(context):
             key = key_of(table, [*known, *(name for effect in effects for name in effect.group)])
@@ -80,10 +90,12 @@ class MrpOptions(Adjustment, ChainOptions):
         return [*given, *((name,) for name in named if not matching_name(name, known))]
 
     def describe(self, problem: Problem, context: Context) -> str:
+        formula = self.specify(problem, context)[0]
+        shares = ", spatial shares uniform" if self.neighbours is not None else ""
         return (
-            f"{self.specify(problem, context)[0]}\nPriors: intercept normal(0, "
-            f"{self.intercept_sd:g}), slopes normal(0, {self.slope_sd:g}), scales exponential "
-            f"with mean {self.scale_mean:g}; predictors centred and quantities standardised."
+            f"{formula}\nPriors: intercept normal(0, {self.intercept_sd:g}), slopes normal(0, "
+            f"{self.slope_sd:g}), scales exponential with mean {self.scale_mean:g}{shares}; "
+            "predictors centred and quantities standardised."
         )
 
     def vet(self, problem: Problem, outcome: Outcome, context: Context) -> None:
@@ -123,6 +135,9 @@ class MrpOptions(Adjustment, ChainOptions):
         if not self.model:
             singles = [(name,) for name in (*problem.names, *(areas.variables if areas else ()))]
             usual = [_usual_effect(term, variables) for term in (*singles, *problem.crosses)]
+            if mapped := self._mapped_variable(problem, context):
+                spatial = Effect(group=(mapped,), prior="bym2")
+                usual = [spatial if effect.names == spatial.names else effect for effect in usual]
             return Formula(None, distinct([*effects, *usual])), areas
         used = {*slopes, *groups, *([areas.key] if areas and areas.variables else [])}
         added = [_usual_effect((name,), variables) for name in problem.names if name not in used]
@@ -146,10 +161,42 @@ class MrpOptions(Adjustment, ChainOptions):
         category: Category,
     ) -> Structure:
         """How the effect's prior links the category's levels."""
+        from evenhand_plugins.numerics.multilevel.structures import Structure
         from evenhand_plugins.outcome.mrp.walks import walk_structure
 
+        if effect.prior == "bym2":
+            table = self._neighbour_table(context)
+            assert table is not None
+            pairs = _neighbours(table, category, problem).pairs(context)
+            structure = Structure.of_pairs(len(category.levels), pairs, np.ones(len(pairs)))
+            return structure._replace(has_independent_part=True)
         is_wave = bool(matching_name(problem.settings.wave or "", [category.name]))
         return walk_structure(effect, category, is_wave=is_wave)
+
+    def _neighbour_table(self, context: Context) -> Dataset | None:
+        if self.neighbours is None:
+            return None
+        return context.read(self.neighbours, "neighbours", self.neighbours_table)
+
+    def _mapped_variable(self, problem: Problem, context: Context) -> str | None:
+        """The one whose levels `neighbours` lists."""
+        if (table := self._neighbour_table(context)) is None:
+            return None
+        categories = [own for own in problem.variables.values() if isinstance(own, Category)]
+        return listed_variable([_neighbours(table, own, problem) for own in categories], table)
+
+    def _require_a_use_of_neighbours(self, effects: Sequence[Effect]) -> None:
+        spatial = [str(effect) for effect in effects if effect.prior == "bym2"]
+        if self.neighbours is None and (spatial or self.neighbours_table):
+            raise UsageError(
+                f"{spatial[0] if spatial else 'neighbours_table'} needs a table of neighbours.",
+                f"Add {usage('options', {'neighbours': 'pairs.csv'})}.",
+            )
+        if self.neighbours is not None and effects and not spatial:
+            raise UsageError(
+                "No term of the model uses neighbours.",
+                "Write bym2(AREA) in place of (1 | AREA), or leave neighbours out.",
+            )
 
     def _join(self, problem: Problem, formula: Formula, context: Context) -> Join | None:
         if (table := self.area_table(context)) is None:
@@ -186,6 +233,13 @@ class MrpOptions(Adjustment, ChainOptions):
             if not isinstance(variable, Category) or len(variable.levels) < count
         }
         return Join(areas.key, kept, {name: areas.columns[name] for name in kept})
+
+
+def _neighbours(table: Dataset, category: Category, problem: Problem) -> Neighbours:
+    columns = table.frame.columns
+    if len(columns) > 2:
+        columns = [column for column in columns if not _numbers_the_rows(table, column)]
+    return Neighbours(table, columns, category, problem)
 
 
 def _usual_effect(term: Term, variables: Mapping[str, object]) -> Effect:
