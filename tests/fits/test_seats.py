@@ -66,14 +66,32 @@ def test_any_model_with_draws_gives_seats(method):
     assert figures(table, "chance_of_winning")[:12] == pytest.approx(wins.mean(axis=(0, 1)))
 
 
-def test_each_wave_has_its_own_seats():
-    tracker = LAND.fit(options=SHORT, wave="week")
+@pytest.mark.parametrize("model", [{}, {"model": "~ age + (1|district) + (1|week)"}])
+def test_each_wave_has_its_own_seats(model):
+    poll = LAND.poll.with_columns(
+        red=pl.col("red") * ((pl.col("week") == 1) | (pl.col("age") == "old"))
+    )
+    tracker = LAND.fit(options=SHORT | model, poll=poll, wave="week")
+    assert bool(tracker.groups) != bool(model)
     table = tracker.seats("red", "district")
     for week in (1, 2):
         own = table.filter(week=week, level="1")
         assert own.filter(statistic="seats")["n"].item() == 450
         lead = 2 * figures(own, "share") - 1
         assert figures(own, "lead") == pytest.approx(lead, abs=0.005)
+
+
+def test_turnout_reaches_the_seats_of_a_saved_fit(tmp_path):
+    LAND.cells.write_csv(tmp_path / "cells.csv")
+    poll = LAND.poll.with_columns(voted=pl.col("red") | (pl.col("week") == 1).cast(int))
+    cells = eh.Population(tmp_path / "cells.csv", count="n")
+    everyone = eh.adjust(poll, cells, "district,age", "mrp", SHORT)
+    before = figures(everyone.seats("red", "district"), "lead")[:12]
+    everyone.save_fit(tmp_path / "poll.fit")
+    table = eh.load(tmp_path / "poll.fit", multiply_by="voted").seats("red", "district")
+    leads = figures(table, "lead")[:12]
+    assert leads == pytest.approx(2 * figures(table, "share")[:12] - 1, abs=0.005)
+    assert leads.mean() > before.mean() + 0.15
 
 
 def test_groups_that_were_fitted_apart_share_one_count():

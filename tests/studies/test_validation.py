@@ -115,6 +115,14 @@ def test_groups_with_their_own_models_score_every_respondent(apart):
     assert -0.7 < scores["estimate"][0] < -0.55
 
 
+def test_respondents_count_as_far_as_they_are_likely_to_vote():
+    poll = LAND.poll.with_columns(likely=0.02 + 0.98 * pl.col("red"))
+    fit = LAND.fit(options={"draws": 200}, on="age", poll=poll, multiply_by="likely")
+    share = np.average(poll["red"], weights=poll["likely"])
+    error = fit.cross_validate("red", folds=3).filter(score="squared_error")["estimate"].item()
+    assert error == pytest.approx(share * (1 - share), rel=0.05)
+
+
 def test_an_answer_that_one_respondent_gave_leaves_the_score_finite():
     poll = LAND.poll.head(200).with_columns(rare=(pl.int_range(200) == 9).cast(int))
     scores = LAND.fit("gp", on="age", poll=poll).cross_validate("rare", folds=3)

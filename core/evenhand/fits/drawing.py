@@ -53,7 +53,8 @@ class DrawingFit(Fit):
 
         With each respondent's `log_likelihood` it is a DataTree, which `loo` and `compare` take.
         """
-        keys = self.estimate(outcome, by).select("level", *self._names(by)).iter_rows()
+        groups = self._by_wave(self._names(by))
+        keys = self.estimate(outcome, by).select("level", *groups).iter_rows()
         labels = [
             ":".join(str(part) for part in key if part is not None) or outcome for key in keys
         ]
@@ -101,9 +102,8 @@ class DrawingFit(Fit):
             fold_of_row = deal_folds(units[rows], plan.folds, fit.context.afresh("folds").random)
             found = predict_held_out(fit.method, run.question, fold_of_row, fit.context)
             answers = run.question.outcome.values
-            parts.append(
-                HeldOut(rows, units[rows], weights[rows], answers, *found, bool(plan.area))
-            )
+            counts = weights[rows] * run.question.problem.factors
+            parts.append(HeldOut(rows, units[rows], counts, answers, *found, bool(plan.area)))
         return HeldOut.joined(parts)
 
     def _runs_of_models(self, outcome: Outcome, by: Sequence[str]) -> list[Run]:

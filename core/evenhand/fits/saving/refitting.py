@@ -99,6 +99,11 @@ def _is_the_same(fit: Fit, tree: Tree) -> bool:
 
 def _gives_again(fit: Fit, saved: Tree) -> bool:
     table = saved["table"]
+    settings = fit.problem.settings
+    if settings.multiply_by != (multiplier := saved.get("multiplied_by")):
+        # The fit may have been loaded with another multiplier than this estimate had.
+        fit = fit._copy()
+        fit.problem = replace(fit.problem, settings=replace(settings, multiply_by=multiplier))
     found = fit.estimate([saved["outcome"]], saved["by"], saved["statistic"])["estimate"]
     if len(found) != len(table):
         return False
