@@ -2,29 +2,49 @@
 
 import numpy as np
 
+from evenhand.arrays import Floats
 from evenhand.inference.intervals import critical_values
-from evenhand.inference.models.answers import Posterior, Run
+from evenhand.inference.models.answers import Posterior, Question, Run
 from evenhand.inference.table import Summary
 from evenhand.problem.reference import survey_reference
 
 
 def total_summaries(run: Run, confidence: float) -> list[Summary]:
     answer = run.answer
-    means = answer.summaries(run.question, confidence)
-    if not isinstance(answer, Posterior) or answer.units is None:
-        return [_as_total(mean, run, confidence) for mean in means]
-    totals = (answer.draws * answer.units).reshape(*answer.draws.shape[:2], -1)
+    sizes = run.question.sizes if answer.sizes is None else answer.sizes
+    means = run.summaries(confidence)
+    if isinstance(answer, Posterior) and answer.units is not None:
+        totals = _from_draws(means, answer.draws, answer.units, confidence)
+    else:
+        totals = [Summary(*(values * sizes for values in mean)) for mean in means]
+    return [
+        _with_error_of_sizes(total, mean, sizes, run.question, confidence)
+        for total, mean in zip(totals, means, strict=True)
+    ]
+
+
+def _from_draws(
+    means: list[Summary],
+    draws: Floats,
+    units: Floats,
+    confidence: float,
+) -> list[Summary]:
+    """The estimates are products, so that those of an outcome's levels add up."""
+    totals = (draws * units).reshape(*draws.shape[:2], -1)
     lower, upper = np.quantile(totals, [(1 - confidence) / 2, (1 + confidence) / 2], axis=2)
-    estimates = [mean.estimate * np.median(answer.units, axis=(1, 2)) for mean in means]
+    estimates = [mean.estimate * np.median(units, axis=(1, 2)) for mean in means]
     return list(map(Summary, estimates, totals.std(axis=2), lower, upper, strict=True))
 
 
-def _as_total(mean: Summary, run: Run, confidence: float) -> Summary:
-    """The mean times the domain's size, with any error that a reference survey gives that size."""
-    question = run.question
-    domains = run.question.domains
-    sizes = question.sizes if run.answer.sizes is None else run.answer.sizes
-    total = Summary(*(values * sizes for values in mean))
+def _with_error_of_sizes(
+    total: Summary,
+    mean: Summary,
+    sizes: Floats,
+    question: Question,
+    confidence: float,
+) -> Summary:
+    """Any that a reference survey gives them."""
+    domains = question.domains
     if (
         survey := survey_reference(question.problem.covering(sizes.sum() / domains.counts.sum()))
     ) is None:

@@ -219,8 +219,9 @@ def survey_variances(predictor: Predictor, survey: Reference, domains: Cells) ->
     """The linearised variance of a reference survey's mean prediction, as parts x domains."""
     rows = survey.rows
     domain_of_row = domains.locate(survey.rows).clip(min=0)
+    counted = predictor.membership.mean(rows)[0] if predictor.membership else np.ones(len(rows))
     means = [
-        DomainRatios(predicted, np.ones(len(rows)), domain_of_row, len(domains))
+        DomainRatios(predicted * counted, counted, domain_of_row, len(domains))
         for predicted in predictor.mean(rows)
     ]
     return np.array(
