@@ -115,6 +115,11 @@ class ModelFit(DrawingFit):
         settings: Settings,
     ) -> list[Estimates]:
         self._require_from_model(request, settings)
+        if self.wave and settings.rolling:
+            raise UsageError(
+                "One model of all waves has smoothed them already, so it takes no averages.",
+                f"Leave out {usage('rolling')}.",
+            )
         problem = self._problems.for_groups(by, settings.multiply_by, self.context.note)
         if (added := self._problems.added_by(by)) and not self.groups:
             self.context.note(

@@ -256,3 +256,18 @@ def test_a_saved_fit_keeps_estimates_among_voters_apart_from_everyones(tmp_path)
     loaded = eh.load(tmp_path / "poll.fit")
     assert loaded.estimate("left", multiply_by="voted").equals(tables[0])
     assert loaded.estimate("left").equals(tables[1])
+
+
+def test_a_panels_repeated_answers_still_adjust_for_a_variable_that_changes():
+    """A few respondents change age between waves, and none changes their answer."""
+    sample = PEOPLE.filter(pl.col("age") == "old").head(600).vstack(poll(600, None))
+    sample = sample.with_columns(y=(pl.col("age") == "old") + pl.col("spend") / 20).with_row_index(
+        "id"
+    )
+    later = sample.with_columns(
+        age=pl.when(pl.col("id") % 40 == 0).then(pl.lit("young")).otherwise("age")
+    )
+    waves = pl.concat([own.with_columns(wave=n) for n, own in enumerate([sample] * 5 + [later])])
+    fit = mrp(eh.Sample(waves, id="id"), {"model": "y ~ rw(wave)"}, wave="wave")
+    right = PEOPLE.select((pl.col("age") == "old") + pl.col("spend") / 20).mean().item()
+    assert_finds(fit.estimate("y").head(5), right)

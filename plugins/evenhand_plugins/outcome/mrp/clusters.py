@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.plugin import Integers
-from evenhand.toolkit import PseudoLikelihood
+from evenhand.plugin import Integers, Problem
+from evenhand.toolkit import PseudoLikelihood, matching_name, pseudo_likelihood
 from evenhand_plugins.numerics.multilevel.model import (
     EffectMatrix,
     MultilevelDraws,
@@ -20,6 +20,20 @@ from evenhand_plugins.numerics.odds import flattened
 # With more, each step is slow, and the design's variance has enough clusters to stand alone.
 _MOST_CLUSTERS = 1_000
 _MOST_BESIDE_MORE_AREAS = 300
+_LEAST_SIZE = 5  # On average.
+
+
+def likelihood_of(problem: Problem) -> PseudoLikelihood | None:
+    """A panel's respondents and other tiny clusters count only in the design's variance.
+
+    With an effect each, the variables' effects would rest on the few differences within them.
+    """
+    likelihood = pseudo_likelihood(problem)
+    if likelihood is None:
+        return None
+    spans_waves = matching_name(problem.settings.wave or "", problem.names)
+    are_tiny = len(likelihood.weights) < _LEAST_SIZE * len(likelihood.cluster_weights)
+    return likelihood._replace(cluster_of_row=None) if spans_waves or are_tiny else likelihood
 
 
 def modelled_clusters(likelihood: PseudoLikelihood, largest_effect: int) -> Integers | None:

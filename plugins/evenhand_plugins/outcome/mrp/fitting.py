@@ -13,7 +13,6 @@ from evenhand.toolkit import (
     listing,
     looks_normal,
     match_key,
-    pseudo_likelihood,
     show,
     split_names,
     usage,
@@ -26,7 +25,12 @@ from evenhand_plugins.numerics.multilevel.nuts import NutsSampler
 from evenhand_plugins.numerics.multilevel.sweeps import sweep
 from evenhand_plugins.numerics.patterns import find_patterns
 from evenhand_plugins.outcome.levels import model_levels
-from evenhand_plugins.outcome.mrp.clusters import ClusterEffect, WithoutClusters, modelled_clusters
+from evenhand_plugins.outcome.mrp.clusters import (
+    ClusterEffect,
+    WithoutClusters,
+    likelihood_of,
+    modelled_clusters,
+)
 from evenhand_plugins.outcome.mrp.coefficients import CoefficientMap
 from evenhand_plugins.outcome.mrp.formula import Effect
 from evenhand_plugins.outcome.mrp.predictor import FittedModel, MultilevelPredictor
@@ -86,8 +90,8 @@ def fit_mapped(
 
     sample = problem.sample.only(problem.names)
     if options.family != "auto":
-        return fit(sample, outcome, pseudo_likelihood(problem))
-    return model_levels(sample, outcome, pseudo_likelihood(problem), fit)
+        return fit(sample, outcome, likelihood_of(problem))
+    return model_levels(sample, outcome, likelihood_of(problem), fit)
 
 
 def _fit(
