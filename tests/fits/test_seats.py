@@ -94,6 +94,11 @@ def test_turnout_reaches_the_seats_of_a_saved_fit(tmp_path):
     assert leads.mean() > before.mean() + 0.15
 
 
+def test_a_questions_own_lead_changes_no_seat(fit):
+    with_lead = LAND.fit(options=SHORT, lead={"vote": {"Gap": "Red-Blue"}})
+    assert_frame_equal(with_lead.seats("vote", "district"), fit.seats("vote", "district"))
+
+
 def test_groups_that_were_fitted_apart_share_one_count():
     apart = LAND.fit(options=SHORT, on="district", within="age")
     wins = (apart.draws("red", "district") > 0.5).sum(axis=2)

@@ -18,6 +18,7 @@ from evenhand.fits.seats.apportionment import area_labels, as_argument, read_app
 from evenhand.fits.seats.table import Rules, contenders, election_table
 from evenhand.inference.models.answers import Posterior, Run
 from evenhand.inference.scores import HeldOut, require_units, score_table
+from evenhand.inference.statistics import Request
 from evenhand.inference.table import own_column_error
 from evenhand.methods.contracts import OutcomeModel
 from evenhand.methods.cross_fitting import deal_folds
@@ -106,10 +107,16 @@ class DrawingFit(Fit):
             parts.append(HeldOut(rows, units[rows], counts, answers, *found, bool(plan.area)))
         return HeldOut.joined(parts)
 
+    def _run_of_column(self, outcome: Outcome, by: Sequence[str]) -> Run:
+        """Without any nets or leads. A copy is asked, so that the report keeps those."""
+        if self.setup.reader.options.has_rows(outcome.name):
+            return self._copy().run_of(outcome, self._by_wave(by))
+        return self.run(outcome.name, by)
+
     def _runs_of_models(self, outcome: Outcome, by: Sequence[str]) -> list[Run]:
         """One, unless each group or wave in which somebody answered has a model of its own."""
         if not self.groups:
-            return [self.run(outcome.name, by)]
+            return [self._run_of_column(outcome, by)]
         apart = self.wave or str(self.problem.settings.within)
         others = [name for name in by if not matching_name(name, [apart])]
         return [
@@ -178,9 +185,12 @@ class DrawingFit(Fit):
         self, outcome: Outcome, areas: Sequence[str]
     ) -> Iterator[tuple[pl.DataFrame, Floats]]:
         """Each wave's estimates, and their draws as levels x areas x draws."""
-        table = self.estimate([outcome.name], areas)
+        self.estimate([outcome.name], areas)  # For the report, with any nets and leads.
+        settings = self.problem.settings
+        (found,) = self.estimates_of([outcome], self._by_wave(areas), Request("mean"), settings)
+        table = found.table
         labels = area_labels(table.select(areas))
-        if self.problem.settings.merge_below and any(JOINER in label for label in labels):
+        if settings.merge_below and any(JOINER in label for label in labels):
             raise UsageError(
                 "Some areas have been merged, and would share one winner.",
                 f"Leave out {usage('merge_below')}: a model needs no least number of respondents.",
@@ -190,7 +200,7 @@ class DrawingFit(Fit):
         if fit.wave and fit.groups:
             draws = list(map(self._joint_draws, fit._runs_of_models(outcome, areas)))
         else:
-            whole = self._joint_draws(fit.run(outcome.name, areas))
+            whole = self._joint_draws(fit._run_of_column(outcome, areas))
             of_domain = table.head(whole.shape[1])[self.wave or "outcome"].rle_id().to_numpy()
             draws = [whole[:, of_domain == place] for place in range(len(tables))]
         return zip(tables, draws, strict=True)
