@@ -36,6 +36,8 @@ from evenhand.studies.checking import Check, check_setup
 from evenhand.studies.comparison import Comparison, compare, fitting_methods
 from evenhand.studies.counting import count_population
 from evenhand.studies.rehearsal import Requests
+from evenhand.studies.sensitivity.brief import brief_sensitivities
+from evenhand.studies.sensitivity.study import sensitivity
 from evenhand.studies.simulation import Simulation, SimulationOptions, simulate
 from evenhand.studies.stacks import check_stack
 from evenhand.tables.caching import CachingConnector
@@ -62,6 +64,8 @@ class Engine:
         self._given = list(plugins), installed
         self.registry = Registry(self._given[0], installed=installed)
         self.registry.keeper = self._keeper
+        self.registry.sensitivity = sensitivity
+        self.registry.brief_sensitivities = brief_sensitivities
 
     def _keeper(self) -> Keeper:
         from evenhand.fits.saving.keeper import Keeper

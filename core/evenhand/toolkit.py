@@ -49,7 +49,7 @@ from evenhand.problem.targets import Margin, Targets, Total, covered_cells, cove
 from evenhand.problem.unmatched import Dependence
 from evenhand.problem.widening import Additions
 from evenhand.spec.cuts import band_codes
-from evenhand.spec.variables import parse_terms, split_names
+from evenhand.spec.variables import join_cross, parse_terms, split_names
 from evenhand.tables.dataset import matching_name, name_key
 from evenhand.tables.factors import chunks, group_rows
 from evenhand.tables.levels import level_of, levels_of, match_key, show
@@ -105,6 +105,7 @@ __all__ = [
     "independent_rows",
     "is_tabulated",
     "join",
+    "join_cross",
     "key_of",
     "level_of",
     "levels_of",

@@ -14,7 +14,6 @@ from evenhand.population.tabulator import Split, SurveyRows, Tally
 from evenhand.spec.variables import Term
 from evenhand.tables.dataset import Dataset
 from evenhand.tables.factors import Factor
-from evenhand.tables.table import Table
 
 
 class GroupTabulator(TableTabulator):
@@ -23,11 +22,12 @@ class GroupTabulator(TableTabulator):
     def __init__(
         self,
         whole: TableTabulator,
-        table: Table,
         coding: Coding,
         codes: Collection[int],
     ) -> None:
-        super().__init__(table, whole.description, whole.settings, whole.labelled, whole.designs)
+        super().__init__(
+            whole.table, whole.description, whole.settings, whole.labelled, whole.designs
+        )
         self.unchecked = whole.unchecked
         outer = whole._restrictions if isinstance(whole, GroupTabulator) else []
         self._restrictions: list[tuple[Coding, list[int]]] = [*outer, (coding, list(codes))]

@@ -17,7 +17,14 @@ from evenhand.cli.arguments import (
     take_pages,
 )
 from evenhand.cli.jobs import Saveable
-from evenhand.cli.terminal import describe, print_crosstab, print_result, print_seats, progress_bar
+from evenhand.cli.terminal import (
+    describe,
+    print_crosstab,
+    print_result,
+    print_seats,
+    print_sensitivity,
+    progress_bar,
+)
 from evenhand.errors import UsageError
 from evenhand.fits.fit import Fit
 from evenhand.fits.saving.archive import is_saved_fit
@@ -44,6 +51,8 @@ _saving: parameters.Decorator[Any] = parameters.together(
 
 _NEEDS_FILE = ("Replicate weights come with a second file, of their scales.", "Add -o FILE.")
 _FOR_SEATS = "mrp"
+_OF_ESTIMANDS = ("by", "contrast", "formula", "family", "terms")
+_OF_SENSITIVITY = (*_OF_ESTIMANDS, "threshold", "trait", "shares", "strength")
 _CONTRASTS = {"difference": Fit.differences, "ratio": Fit.ratios, "change": Fit.changes}
 
 
@@ -289,6 +298,55 @@ def seats(outcome: list[str], by: list[str], format: str | None, **given: Any) -
         fit.save(table, output)
     elif format in (None, "table"):
         print_seats(table, fit)
+    else:
+        print_result(table, str(format))
+
+
+@click.command(cls=Saveable)
+@parameters.adjustment
+@parameters.diagnostics
+@parameters.outcomes(required=False)
+@parameters.groups
+@parameters.estimands
+@click.option(
+    "--threshold",
+    type=float,
+    metavar="X",
+    help="The value that would overturn the answer; unset, 0 for a lead, a contrast or a "
+    "coefficient, and else the nearer end of the interval.",
+)
+@click.option(
+    "--trait",
+    metavar="VAR[:LEVEL]",
+    help="Vary the population's share of a trait that only the sample has.",
+)
+@click.option(
+    "--shares",
+    metavar="SHARES",
+    callback=parameters.interval,
+    help="Those to try; unset, 0.05 to 0.95.",
+)
+@click.option(
+    "--strength",
+    metavar="R2,CORRELATION",
+    callback=parameters.interval,
+    help="Adjust for an unmeasured trait of this strength.",
+)
+@parameters.questions
+@parameters.standardize
+@parameters.inference
+@parameters.results
+@parameters.reporting
+@_saving
+def sensitivity(outcome: list[str] | None, format: str | None, **given: Any) -> None:
+    """Say how strong an unmeasured trait would have to be to overturn an estimate from SAMPLE."""
+    output = take_destination(given)
+    asked = {name: given.pop(name) for name in _OF_SENSITIVITY}
+    fit, table = _fit(given, lambda fit: fit.sensitivity(outcome, **asked))
+    if output:
+        fit.save(table, output)
+    elif format in (None, "table"):
+        print_sensitivity(table, fit)
     else:
         print_result(table, str(format))
 

@@ -16,7 +16,16 @@ from evenhand.cli.arguments import (
     take_population,
     take_sample,
 )
-from evenhand.cli.fits import crosstab, estimate, regress, seats, survival, test, weight
+from evenhand.cli.fits import (
+    crosstab,
+    estimate,
+    regress,
+    seats,
+    sensitivity,
+    survival,
+    test,
+    weight,
+)
 from evenhand.cli.help import Explained
 from evenhand.cli.job_steps import replace_sample, with_fits
 from evenhand.cli.jobs import Saveable, read_job
@@ -134,7 +143,8 @@ def check(outcome: list[str] | None, format: str | None, **given: Any) -> None:
         raise click.exceptions.Exit(1)
 
 
-for other in (weight, estimate, regress, test, survival, crosstab, seats, compare, simulate):
+_OF_ONE_FIT = (weight, estimate, regress, test, survival, crosstab, seats, sensitivity)
+for other in (*_OF_ONE_FIT, compare, simulate):
     main.add_command(other)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from evenhand.fits.reporting.cover import Cover
+from evenhand.inference.regression.families import FAMILIES
 from evenhand.options import Options
 from evenhand.report.chart import charts_folder
 from evenhand.spec.settings import VARIANCES, Settings
@@ -329,6 +330,25 @@ groups: Decorator[Any] = click.option(
     multiple=True,
     callback=names,
     help="Estimate in each group.",
+)
+
+estimands: Decorator[Any] = together(
+    click.option(
+        "--contrast",
+        type=click.Choice(["difference", "change"]),
+        help="Take each pair of groups, or each wave less the one before, in place of means.",
+    ),
+    click.option("--formula", help="Take a regression's coefficients, in place of -y."),
+    click.option(
+        "--family", type=click.Choice(list(FAMILIES)), default="gaussian", help="Its family."
+    ),
+    click.option(
+        "--terms",
+        metavar="TERMS",
+        multiple=True,
+        callback=names,
+        help="Only these of its terms.",
+    ),
 )
 
 report: Decorator[Any] = click.option(

@@ -16,6 +16,7 @@ from evenhand.methods.diagnostics import warnings_of
 from evenhand.problem.context import Progress
 from evenhand.report.banner import Banner
 from evenhand.report.elections import Contest
+from evenhand.report.sensitivity import by_estimand, findings
 from evenhand.report.trend_charts import wave_name
 from evenhand.studies.checking import Check
 
@@ -89,6 +90,17 @@ def _print_banner(banner: Banner) -> None:
                 [f"  {line.label}", *(text and f"{text} {mark}".strip() for text, mark in cells)]
             )
     _print_rows([], rows, sys.stdout)
+
+
+def print_sensitivity(table: pl.DataFrame, fit: Fit) -> None:
+    """Each estimand's rows, and then its finding in words."""
+    figures = ["variable", "share", "estimate", "lower", "upper", "multiple", "failure"]
+    for rows in by_estimand(table):
+        for finding in findings(rows, fit.wording if "level" in table.columns else str):
+            own = rows[:, rows.columns.index("variable") :]
+            shown = [name for name in figures if name in own.columns and own[name].count()]
+            print_table(own[shown], sys.stdout, finding.title)
+            click.echo(f"{finding.text}\n")
 
 
 def print_seats(table: pl.DataFrame, fit: Fit) -> None:

@@ -5,7 +5,7 @@ import inspect
 import json
 import os
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from evenhand.alignment.questions import wording
 from evenhand.arrays import Floats
 from evenhand.errors import DataError, UsageError, counted, listing
 from evenhand.fits.crosstabulating import TabulatingFit
+from evenhand.fits.groups import Group
 from evenhand.fits.provenance import provenance
 from evenhand.fits.record import Asked, Call, FitRecord, Respondents
 from evenhand.fits.reporting.contents import Contents
@@ -58,6 +59,8 @@ class Fit(TabulatingFit):
     With `within` or `wave`, `groups` has each group's own fit. `wave` names a tracker's column of
     waves, and is None for any other fit.
     """
+
+    opened: tuple[Setup, Sequence[Group]]  # What it was fitted to, unless it was loaded or pooled.
 
     def __init__(
         self,
@@ -153,6 +156,47 @@ class Fit(TabulatingFit):
         """Write the fit to a file that `load` opens. It holds the respondents' rows."""
         self.context.registry.keeper().save(self, path)
 
+    def sensitivity(
+        self,
+        outcomes: str | Iterable[str] | None = None,
+        by: str | Iterable[str] | None = None,
+        *,
+        contrast: str | None = None,
+        formula: str | None = None,
+        family: str = "gaussian",
+        terms: str | Iterable[str] | None = None,
+        where: str | None = None,
+        threshold: float | None = None,
+        trait: str | None = None,
+        shares: Iterable[float] | None = None,
+        strength: Iterable[float] | None = None,
+    ) -> pl.DataFrame:
+        """Each estimate without each adjustment variable, and what would take it to `threshold`.
+
+        That is in `multiple`: how many times as strong as the variable an unmeasured trait would
+        be. The estimates are means, their `contrast`, or the `terms` of a regression's `formula`.
+
+        In place of those rows, `trait` gives one for each of the `shares` that the population might
+        have of it, and `strength` one for a trait with that R-squared and correlation.
+        """
+        asked = {
+            "by": (*self._names(by),) or None,
+            "contrast": contrast,
+            "formula": formula,
+            "family": None if family == "gaussian" else family,
+            "terms": ((terms,) if isinstance(terms, str) else (*(terms or ()),)) or None,
+            "where": where,
+            "threshold": threshold,
+            "trait": trait,
+            "shares": None if shares is None else (*shares,),
+            "strength": None if strength is None else (*strength,),
+        }
+        call = Call.of("sensitivity", (*self._names(outcomes),), **asked)
+        self._results[call] = self.context.registry.sensitivity(
+            self, *call.arguments, **dict(call.keywords)
+        )
+        return self._results[call]
+
     def refit(self) -> Fit:
         """The fit with its population and its models. Only a saved one has to be made again."""
         return self
@@ -207,7 +251,7 @@ class Fit(TabulatingFit):
 
     def charts(self) -> Charts:
         """The report's charts by name. Each can be saved as SVG, and so can all at once."""
-        return Contents(self.record()).charts()
+        return Contents(self._record_for_report()).charts()
 
     def _evidence_with_estimates(self) -> Evidence:
         outcomes = [
@@ -227,12 +271,20 @@ class Fit(TabulatingFit):
         `universe`, `sampling`, `fieldwork` and `targets_source`.
         """
         stated = Cover.parse(cover, "report")
-        record = self.record()
+        record = self._record_for_report()
         label = "base weights alone" if record.has_base_weights else "unadjusted"
         unadjusted = self._unadjusted(label)
         unadjusted._estimate_overall(record.estimates)
         page = fit_page(record, unadjusted._record({}), command, stated)
         write_page(page, path, self.setup.sources)
+
+    def _record_for_report(self) -> FitRecord:
+        record = self.record()
+        if any(call.method == "sensitivity" for call in self._results):
+            return record
+        fit = self._copy()
+        fit._asked = dict(record.estimates)
+        return replace(record, brief_sensitivities=self.context.registry.brief_sensitivities(fit))
 
     def record(self, *, may_estimate: bool = True) -> FitRecord:
         """All that has been found so far, as plain data.

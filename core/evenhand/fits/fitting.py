@@ -100,7 +100,9 @@ def _in_each[F](groups: Collection[Group], fit: Callable[[Group], F]) -> dict[Gr
 
 
 def fit_sides(setup: Setup, groups: Sequence[Group]) -> Fit:
-    return fit_groups(setup, groups) if groups else fit_setup(setup)
+    fit = fit_groups(setup, groups) if groups else fit_setup(setup)
+    fit.opened = setup, groups
+    return fit
 
 
 def fit_stack(stack: Stack) -> Fit:

@@ -20,7 +20,6 @@ from evenhand.population.tabulator import Kind, Tabulator
 from evenhand.problem.support import note_unsampled, require_support, unsampled_cells
 from evenhand.spec.margins import Entry
 from evenhand.spec.variables import Category
-from evenhand.tables.caching import CachedTable
 from evenhand.tables.dataset import matching_name
 from evenhand.tables.levels import Level, level_of, levels_of, match_key, show
 from evenhand.usage import usage
@@ -120,8 +119,7 @@ def _of_table(name: str, table: Tabulator | None) -> _Targets:
             "With a reference survey, cross the variables with the group, as in "
             f"{usage('on', name + ':age')}.",
         )
-    shared = CachedTable(table.table)
-    return _Targets(table, True, lambda coding, code: GroupTabulator(table, shared, coding, [code]))
+    return _Targets(table, True, lambda coding, code: GroupTabulator(table, coding, [code]))
 
 
 def _of_margins(name: str, entries: Sequence[Entry], source: str, size: float | None) -> _Targets:

@@ -101,6 +101,7 @@ class FitRecord:
     weighter: str | None
     model: str | None
     has_imported_replicates: bool
+    brief_sensitivities: Sequence[pl.DataFrame] = ()  # For a report, where none was asked for.
 
     @property
     def size(self) -> int:

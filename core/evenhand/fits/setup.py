@@ -60,16 +60,21 @@ class Setup:
         terms = self.method.terms(given_terms(self.on, self.tabulator), self.context)
         return one_spelling([*terms, *((name,) for name in self.additions.modelled)])
 
-    @cached_property
-    def terms(self) -> list[Term]:
-        tabulator = self.tabulator
-        method = self.method
+    @property
+    def own_terms(self) -> list[Term]:
+        """What is left of those for the population to count."""
         added = self._added_variables()
         of_population = [
             tuple(name for name in term if not matching_name(name, added))
             for term in self.model_terms
         ]
-        terms = one_spelling(filter(None, of_population))
+        return one_spelling(filter(None, of_population))
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        tabulator = self.tabulator
+        method = self.method
+        terms = self.own_terms
         if tabulator is not None and method.need != Need.NOTHING:
             require_terms(terms)
         if method.need not in (met := needs_met(tabulator, terms)):

@@ -8,7 +8,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -54,6 +54,15 @@ class Method(Options, ABC):
         for inner in self.parts():
             given = inner.terms(given, context)
         return given
+
+    def without(self, variable: str, context: Context) -> Self:
+        """With options that no longer name this variable, for a fit that leaves it out."""
+        parts = {
+            name: value.without(variable, context)
+            for name in self.declared()
+            if isinstance(value := getattr(self, name), Method)
+        }
+        return replace(self, **parts)
 
     def parts(self) -> list[Method]:
         return [

@@ -13,6 +13,7 @@ from evenhand.population.tabulator import Tabulator
 from evenhand.spec.margins import Entry, Margins, entries_of_dict, entries_of_table
 from evenhand.spec.settings import Settings
 from evenhand.spec.sides import Population, Sample
+from evenhand.tables.caching import CachedTable
 from evenhand.tables.connector import Source
 from evenhand.tables.dataset import Dataset, matching_name
 from evenhand.tables.levels import level_of
@@ -41,12 +42,12 @@ def open_population(
     table = open_table(replace(source_of(described, "population"), where=settings.population_where))
     designs = SurveyDesignReader(described, read_scales(described, open_table), note)
     if not any(labels.values or labels.missing for labels in table.labels.values()):
-        return TableTabulator(table, described, settings, None, designs)
+        return TableTabulator(CachedTable(table), described, settings, None, designs)
     hint = "A condition names a labelled column's codes, not its labels. "
     with explained(hint if settings.population_where else ""):
         labelled = Dataset.read(table, settings.quantities).for_recodes(settings.recode)
     decoded = open_table(Source(labelled.decoded(), role="population"))
-    return TableTabulator(decoded, described, settings, labelled, designs)
+    return TableTabulator(CachedTable(decoded), described, settings, labelled, designs)
 
 
 def with_margins(

@@ -21,6 +21,9 @@ class Catalogue(Storage):
     """An engine's methods, besides its connectors."""
 
     keeper: Callable[[], Any]  # Gives the `Keeper` that saves and loads the engine's fits.
+    # The studies that a fit offers, which stand above it since they make other fits.
+    sensitivity: Callable[..., Any]
+    brief_sensitivities: Callable[..., Any]
 
     @abstractmethod
     def methods[M: Options](self, kind: type[M]) -> list[type[M]]: ...

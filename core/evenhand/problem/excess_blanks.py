@@ -129,7 +129,7 @@ def _without_blanks(problem: Problem, name: str) -> AlignedPopulation:
         coding = replace(band_coding(name, (0.0,), has_blanks=True), recode=coding.recode)
     assert isinstance(coding.variable, Category)
     filled = [code for code, level in enumerate(coding.variable.levels) if level is not None]
-    part = GroupTabulator(whole, whole.table, coding, filled)
+    part = GroupTabulator(whole, coding, filled)
     both = population.tabulator
     tabulator = both.with_table(part) if isinstance(both, CombinedTabulator) else part
     everyone = tabulator.tally([[]])[0]

@@ -42,10 +42,32 @@ class CachedTable:
         measures: Sequence[Measure],
     ) -> list[pl.DataFrame]:
         asked = [(tuple(keys), tuple(measures)) for keys in groupings]
+        for question in asked:
+            if question not in self._groups and (found := self._added_up(*question)) is not None:
+                self._groups[question] = found
         if new := [question for question in asked if question not in self._groups]:
             answers = self._aggregate([keys for keys, _ in new], measures)
             self._groups |= zip(new, answers, strict=True)
         return [self._groups[question] for question in asked]
+
+    def _added_up(self, keys: Sequence[Key], measures: Sequence[Measure]) -> pl.DataFrame | None:
+        """From the smallest earlier answer that has these keys and measures among its own."""
+        finer = [
+            (known, groups)
+            for known, groups in self._groups.items()
+            if {*keys} <= {*known[0]} and {*measures} <= {*known[1]}
+        ]
+        if not finer:
+            return None
+        (known_keys, known_measures), groups = min(finer, key=lambda pair: pair[1].height)
+        known = [*known_keys, *known_measures]
+        wanted = [*keys, *measures]
+        own = groups.select(
+            pl.nth(known.index(part)).alias(str(n)) for n, part in enumerate(wanted)
+        )
+        if not keys:
+            return own.sum()
+        return own.group_by(own.columns[: len(keys)], maintain_order=True).sum()
 
 
 class CachingConnector:

@@ -22,6 +22,7 @@ from evenhand.fits.reporting.elections import ShownElection, shown_elections
 from evenhand.fits.reporting.notes import Notes, merged, sort_notes
 from evenhand.fits.reporting.precision import Precision, counted_rows, points, precision_of
 from evenhand.fits.reporting.questions import Part, parts_of, rows_of
+from evenhand.fits.reporting.sensitivity import findings_of
 from evenhand.fits.reporting.wording import title_of, title_of_call
 from evenhand.inference.differences import Estimates
 from evenhand.inference.domains import sample_domains
@@ -36,9 +37,11 @@ from evenhand.report.charts import (
 )
 from evenhand.report.diagnostic_charts import diagnostic_charts
 from evenhand.report.row_chart import RowChart
+from evenhand.report.sensitivity import Finding
 from evenhand.report.trend_charts import latest_wave, trend_charts, wave_name
 
 _FIRST = ("balance", "weight-distribution", "design-effect", "support", "overlap", "convergence")
+_APART = ("seats", "sensitivity")  # Results that have sections of their own.
 _MOST_TRENDS = 12  # More groups than this make too many lines to read.
 
 
@@ -215,7 +218,11 @@ class Contents:
     @property
     def results(self) -> list[Result]:
         results = self.record.results.items()
-        return [self._result(call, table) for call, table in results if call.method != "seats"]
+        return [self._result(call, own) for call, own in results if call.method not in _APART]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings_of(self.record)
 
     @property
     def elections(self) -> list[ShownElection]:
@@ -263,6 +270,7 @@ class Contents:
                 list(diagnostic_charts(name, diagnoses[name].table)),
             )
             for name in names
+            if name != "data-defect"  # The findings say the same in a client's words.
         ]
 
     @cached_property
@@ -341,4 +349,5 @@ class Contents:
         charts = [chart for part in parts for chart in part.charts]
         trends = [chart for part in parts if isinstance(part, Breakdown) for chart in part.trends]
         seats = [chart for own in self.elections for chart in (*own.distributions, own.leads)]
-        return Charts([*self.trends, *self.answers, *seats, *charts, *trends])
+        doubts = [finding.chart for finding in self.findings]
+        return Charts([*self.trends, *self.answers, *seats, *doubts, *charts, *trends])

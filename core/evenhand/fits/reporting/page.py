@@ -76,6 +76,7 @@ def page_values(contents: Contents, command: str | None, cover: Cover) -> dict[s
         "groups": contents.groups,
         "results": contents.results,
         "diagnostics": contents.diagnostics,
+        "findings": contents.findings,
         "doubts": contents.notes.doubts,
         "methodology": methodology(
             record,

@@ -39,7 +39,7 @@ def title_of(asked: Asked, record: FitRecord, part: str) -> str:
         wording += f" (weighted by {asked.multiplied_by})"
     if request and request.base:
         return f"{wording} (Base: {request.base})"
-    return _among(wording, asked.where)
+    return among(wording, asked.where)
 
 
 def title_of_call(call: Call) -> str:
@@ -53,14 +53,14 @@ def title_of_call(call: Call) -> str:
         "survival": f"Share without {second}, by {first}",
     }
     title = titles.get(call.method, str(first))
-    return _among(_standardised(title, dict(call.keywords).get("standardize")), call.where)
+    return among(_standardised(title, dict(call.keywords).get("standardize")), call.where)
 
 
 def _standardised(title: str, standard: str | None) -> str:
     return f"{title}, standardised to {standard}" if standard else title
 
 
-def _among(title: str, where: str | None) -> str:
+def among(title: str, where: str | None) -> str:
     if not where:
         return title
     return f"{title} (where {where})" if title.endswith(("?", ".")) else f"{title}, where {where}"

@@ -26,7 +26,6 @@ from evenhand.problem.context import Context
 from evenhand.spec.margins import Entry
 from evenhand.spec.settings import Settings
 from evenhand.spec.variables import Category
-from evenhand.tables.caching import CachedTable
 from evenhand.tables.dataset import matching_name
 from evenhand.tables.levels import Level, show
 from evenhand.usage import usage
@@ -160,15 +159,13 @@ def _from_table(setup: Setup) -> Callable[[Flags], Tabulator | None]:
         )
     if not isinstance(table, TableTabulator):
         return lambda _: table
-    shared = copy.copy(table)
-    shared.table = CachedTable(table.table)
     if not matching_name(name, table.table.schema):
-        return lambda _: shared
-    find = _finder(setup, shared)
+        return lambda _: table
+    find = _finder(setup, table)
 
     def own(rows: Flags) -> Tabulator:
         coding, code = find(rows)
-        return GroupTabulator(table, shared.table, coding, [code])
+        return GroupTabulator(table, coding, [code])
 
     return own
 

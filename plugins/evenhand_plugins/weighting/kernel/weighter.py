@@ -1,10 +1,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from evenhand.plugin import Context, Floats, Need, Problem, Term, Weighter, Weights, option
-from evenhand.toolkit import covered_share, parse_terms
+from evenhand.toolkit import covered_share, join_cross, matching_name, parse_terms
 from evenhand_plugins.calibration.solving import meet
 from evenhand_plugins.numerics.distances import PositiveLinear
 from evenhand_plugins.weighting.kernel.checks import require_loose_limits
@@ -29,6 +30,13 @@ class Kernel(Weighter):
 
     def terms(self, given: Sequence[Term], context: Context) -> Sequence[Term]:
         return list(dict.fromkeys([*given, *parse_terms(self.exact)]))
+
+    def without(self, variable: str, context: Context) -> Self:
+        exact = [
+            join_cross(name for name in term if not matching_name(name, [variable]))
+            for term in parse_terms(self.exact)
+        ]
+        return replace(super().without(variable, context), exact=tuple(filter(None, exact)))
 
     def prepare(self, problem: Problem, context: Context) -> tuple[Weighter, Problem]:
         method, problem = super().prepare(problem, context)

@@ -1,0 +1,1 @@
+"""How strong an unmeasured trait would have to be to overturn an estimate."""
