@@ -184,7 +184,7 @@ def neighbours():
 def smoothing():
     """Not a race: the error and the coverage by area, with and without neighbours."""
     found = {"(1|area)": [], "bym2(area)": []}
-    for seed in range(20):
+    for seed in range(10):
         sample, cells, pairs, truth = smooth_map(15, 2000, np.random.default_rng(seed))
         for term, rows in found.items():
             options = {"model": f"~ sex + (1|age) + {term}"}

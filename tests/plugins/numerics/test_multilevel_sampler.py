@@ -160,3 +160,16 @@ def test_softplus_is_accurate_far_into_the_tails():
     scores = np.linspace(-60, 60, 1201)
     found = [softplus.py_func(score) for score in scores]
     assert found == pytest.approx(np.logaddexp(0, scores), rel=0, abs=1e-12)
+
+
+def test_a_walk_for_each_group_keeps_the_factor_sparse():
+    size = 100 * len(WALK.components)
+    columns = np.column_stack([np.zeros(size), 1 + np.arange(size)]).astype(np.uint32)
+    model = model_without_answers("binomial", "walks", np.random.default_rng(0))._replace(
+        effects=EffectMatrix(columns, np.ones(columns.shape)),
+        respondents=np.ones(size),
+        centres=np.ones(1),
+        sizes=(size,),
+        structures=(WALK.repeated(100),),
+    )
+    assert len(Elimination(model).prior_entries) < 5 * size

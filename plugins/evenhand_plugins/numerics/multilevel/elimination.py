@@ -167,7 +167,9 @@ def _sparse_nodes(areas: _Part, structured: list[_Part]) -> tuple[list[Integers]
     prior: Any = sparse.block_diag(priors, format="coo")
     is_multiplier = prior.diagonal() == 0
     codes = np.column_stack([part.codes for part in parts]) + starts[:-1]
-    cells = EffectMatrix(codes, np.ones(codes.shape)).matrix(starts[-1])
+    touches = np.column_stack([part.values != 0 for part in parts]).astype(np.float64)
+    cells = EffectMatrix(codes, touches).matrix(starts[-1])
+    cells.eliminate_zeros()
     links = (cells.T @ cells + abs(prior)).tocsr()
 
     order = np.argsort(_turns(links, areas.size, is_multiplier), kind="stable")
