@@ -55,10 +55,10 @@ class Method(Options, ABC):
             given = inner.terms(given, context)
         return given
 
-    def without(self, variable: str, context: Context) -> Self:
+    def without(self, variable: str, problem: Problem, context: Context) -> Self:
         """With options that no longer name this variable, for a fit that leaves it out."""
         parts = {
-            name: value.without(variable, context)
+            name: value.without(variable, problem, context)
             for name in self.declared()
             if isinstance(value := getattr(self, name), Method)
         }

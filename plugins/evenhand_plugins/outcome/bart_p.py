@@ -1,5 +1,6 @@
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from evenhand.plugin import (
     option,
     part,
 )
-from evenhand.toolkit import Totals, fit_propensity, pseudo_likelihood, split_names
+from evenhand.toolkit import Totals, fit_propensity, matching_name, pseudo_likelihood, split_names
 from evenhand_plugins.numerics.odds import log_odds
 from evenhand_plugins.outcome.bart import Bart, SoftBart
 
@@ -41,6 +42,11 @@ class BartP(Bart):
         None,
         "A column, on both sides, that already holds the propensity.",
     )
+
+    def without(self, variable: str, problem: Problem, context: Context) -> Self:
+        names = split_names(self.propensity_on)
+        kept = tuple(name for name in names if not matching_name(name, [variable]))
+        return replace(super().without(variable, problem, context), propensity_on=kept)
 
     def other_variables(self) -> Sequence[str]:
         if not self.propensity_column:

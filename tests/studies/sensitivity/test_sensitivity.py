@@ -29,7 +29,7 @@ def sample(volunteers):
     ("method", "options", "shared"),
     [
         ("rake", {}, {}),
-        ("rake", {}, {"trim": "0.5,2", "replicates": 10}),
+        ("rake", {}, {"trim": "0.5,2.5", "replicates": 10}),
         ("rake", {}, {"wave": "wave", "multiply_by": "chance"}),
         ("rake", {}, {"within": "smoker", "where": "age > 40"}),
         ("poststratify", {}, {"unsampled": "drop"}),
@@ -145,7 +145,9 @@ def test_a_hidden_variables_strength_gives_back_its_bias(sample, population, ask
 def test_a_traits_share_gives_what_raking_to_it_would(share, seed):
     random = np.random.default_rng(seed)
     sample = pl.DataFrame(random.integers(2, size=(200, 3)), ["a", "b", "trait"])
-    sample = sample.with_columns(y=random.normal(size=200) + pl.col("trait") * pl.col("a"))
+    sample = sample.with_columns(
+        y=pl.Series(random.normal(size=200)) + pl.col("trait") * pl.col("a")
+    )
     margins = {"a": {0: 0.3, 1: 0.7}, "b": {0: 0.6, 1: 0.4}}
     fit = eh.adjust(sample, eh.Margins(margins))
     raked = eh.adjust(sample, eh.Margins(margins | {"trait": {0: 1 - share, 1: share}}))

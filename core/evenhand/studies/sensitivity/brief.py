@@ -9,6 +9,7 @@ from evenhand.fits.record import Asked
 from evenhand.fits.weighted_fit import WeightedFit
 from evenhand.inference.variance.estimators import Linearisation
 from evenhand.methods.contracts import Weighter
+from evenhand.methods.unadjusted import Unadjusted
 from evenhand.studies.estimands import Estimands
 from evenhand.studies.sensitivity.refits import adjustment_variables
 from evenhand.studies.sensitivity.study import Sensitivity
@@ -26,7 +27,7 @@ def brief_sensitivities(fit: Fit) -> list[pl.DataFrame]:
         for asked in fit._asked
         if asked == Asked.of(asked.outcome, overall, "mean", settings)
     ]
-    if not outcomes or fit.method.need == Need.NOTHING:
+    if not outcomes or isinstance(fit.method, Unadjusted):
         return []
     study = Sensitivity(fit, Estimands(outcomes[:_MOST_OUTCOMES]), None)
     try:

@@ -4,10 +4,11 @@ import copy
 from collections.abc import Callable
 from dataclasses import replace
 
+from evenhand.errors import UsageError
 from evenhand.fits.fit import Fit
 from evenhand.fits.fitting import fit_sides
 from evenhand.fits.imputations.pooled_fit import PooledFit
-from evenhand.fits.setup import Setup
+from evenhand.fits.setup import Setup, adjusted_names
 from evenhand.methods.contracts import Adjustment
 from evenhand.methods.unadjusted import Unadjusted
 from evenhand.tables.dataset import matching_name
@@ -25,8 +26,10 @@ def without(fit: Fit, name: str) -> Fit:
             tuple(own for own in term if not matching_name(own, [name]))
             for term in setup.model_terms
         ]
-        method = setup.method.without(name, setup.context)
+        method = setup.method.without(name, setup.problem, setup.context)
         setup = replace(setup, method=method, on=list(filter(None, terms)))
+        if matching_name(name, adjusted_names(method, [], setup.context)):
+            raise UsageError(f"The options of {method.name} name it, so it cannot be left out.")
         if not setup.own_terms:
             setup = replace(setup, method=Unadjusted(select=None), on=[], household_margins=None)
         # Its recodes may be of levels that only the population has.
@@ -56,7 +59,9 @@ def _changed(fit: Fit, change: Callable[[Setup], Setup]) -> Fit:
         return type(fit)(fit.stack, parts)
 
     def changed(setup: Setup) -> Setup:
-        return change(replace(setup, context=replace(setup.context, notes=[])))
+        own = copy.copy(setup)
+        own.context = replace(setup.context, notes=[])
+        return change(own)
 
     whole, groups = fit.opened
     if not groups:

@@ -14,7 +14,7 @@ from evenhand.plugin import Category, Context, Outcome, Predictor, Problem, Rows
 from evenhand.toolkit import counted, covered, matching_name
 from evenhand_plugins.outcome.mrp.coefficients import CoefficientMap
 from evenhand_plugins.outcome.mrp.fitting import coefficient_map_of, draws_for, fit_mapped
-from evenhand_plugins.outcome.mrp.formula import Formula, parse_formula
+from evenhand_plugins.outcome.mrp.formula import formula_without
 from evenhand_plugins.outcome.mrp.known_shares import KnownShares
 from evenhand_plugins.outcome.mrp.membership import Membership, Split, Wrapped
 from evenhand_plugins.outcome.mrp.shift import Shifted
@@ -128,10 +128,7 @@ class Chain:
         singles = [(name,) for name in problem.names]
         terms = tuple(filter(is_kept, dict.fromkeys([*problem.terms, *singles])))
         groups = problem.groups if is_kept(problem.groups) else ()
-        model = self.options.model
-        if model:
-            effects = [own for own in parse_formula(model).effects if is_kept(own.names)]
-            model = str(Formula(None, effects))
+        model = formula_without(self.options.model, names)
         return replace(self.options, model=model), replace(problem, terms=terms, groups=groups)
 
 

@@ -1,10 +1,11 @@
 """The effects of a multilevel model, read from lme4's notation and written in it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
 from evenhand.plugin import Term, UsageError
+from evenhand.toolkit import matching_name
 
 _VARYING = re.compile(r"\(((?:`[^`]*`|[^()|`])*)\|\|?((?:`[^`]*`|[^()|`])*)\)")
 _LEVEL = r"""\s*(?:`([^`]*)`|"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|$)"""
@@ -78,6 +79,18 @@ def parse_formula(text: str) -> Formula:
     ]
     effects = [Effect(), *map(Effect, fixed), *varying, *structured]
     return Formula(outcome.strip(" `") or None, distinct([*effects, *_levels_of_walks(effects)]))
+
+
+def formula_without(text: str | None, names: Collection[str]) -> str | None:
+    """For any outcome, and with no effect that has one of these variables."""
+    if text is None:
+        return None
+    kept = [
+        effect
+        for effect in parse_formula(text).effects
+        if not any(matching_name(name, names) for name in effect.names)
+    ]
+    return str(Formula(None, kept)).removeprefix("outcome ")
 
 
 def distinct(effects: Sequence[Effect]) -> list[Effect]:

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from typing import Self
 
 from evenhand.plugin import (
     Context,
@@ -12,7 +13,15 @@ from evenhand.plugin import (
     UsageError,
     option,
 )
-from evenhand.toolkit import Additions, listing, matching_name, parse_terms, split_names, usage
+from evenhand.toolkit import (
+    Additions,
+    join_cross,
+    listing,
+    matching_name,
+    parse_terms,
+    split_names,
+    usage,
+)
 from evenhand_plugins.outcome.mrp.known_shares import KnownShares, Shift, Unit, read_known_shares
 from evenhand_plugins.outcome.mrp.specification import MrpOptions
 
@@ -44,6 +53,16 @@ class Mrp(OutcomeModel, MrpOptions):
 
     def additions(self, context: Context) -> Additions:
         return Additions(split_names(self.extend), super().area_table(context))
+
+    def without(self, variable: str, problem: Problem, context: Context) -> Self:
+        method = super().without(variable, problem, context)
+        shifts = [
+            join_cross(filter(None, shift))
+            for shift in self._shifts()
+            if method.areas is not None and not matching_name(shift.variable, [variable])
+        ]
+        extend = [name for name in split_names(self.extend) if not matching_name(name, [variable])]
+        return replace(method, extend=tuple(extend), shift=tuple(shifts))
 
     def area_table(self, context: Context) -> Dataset | None:
         """Known shares are predictors only where a formula says so."""

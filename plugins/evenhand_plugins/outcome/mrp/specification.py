@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
@@ -20,7 +20,13 @@ from evenhand.plugin import (
 )
 from evenhand.toolkit import Join, join, key_of, listing, matching_name, split_names, usage
 from evenhand_plugins.chain_options import ChainOptions
-from evenhand_plugins.outcome.mrp.formula import Effect, Formula, distinct, parse_formula
+from evenhand_plugins.outcome.mrp.formula import (
+    Effect,
+    Formula,
+    distinct,
+    formula_without,
+    parse_formula,
+)
 from evenhand_plugins.outcome.mrp.neighbours import Neighbours, listed_variable
 
 if TYPE_CHECKING:
@@ -89,6 +95,23 @@ class MrpOptions(Adjustment, ChainOptions):
             ]
         return [*given, *((name,) for name in named if not matching_name(name, known))]
 
+    def without(self, variable: str, problem: Problem, context: Context) -> Self:
+        """The areas take their table's columns and their neighbours with them."""
+        gone = [variable]
+        method = self
+        table = self.area_table(context)
+        if table and key_of(table, problem.categories()) == variable:
+            gone += table.frame.columns
+            method = replace(method, areas=None, areas_table=None)
+        model = formula_without(self.model, gone)
+        if model:
+            keeps_map = any(effect.prior == "bym2" for effect in parse_formula(model).effects)
+        else:
+            keeps_map = self._mapped_variable(problem, context) != variable
+        if not keeps_map:
+            method = replace(method, neighbours=None, neighbours_table=None)
+        return replace(method, model=model)
+
     def describe(self, problem: Problem, context: Context) -> str:
         formula = self.specify(problem, context)[0]
         shares = ", spatial shares uniform" if self.neighbours is not None else ""
@@ -109,10 +132,6 @@ class MrpOptions(Adjustment, ChainOptions):
 
     def area_table(self, context: Context) -> Dataset | None:
         return None if self.areas is None else context.read(self.areas, "areas", self.areas_table)
-
-    def reserved_columns(self) -> Sequence[str]:
-        """Those of `areas` that are not predictors."""
-        return ()
 
     def specify(self, problem: Problem, context: Context) -> tuple[Formula, Join | None]:
         formula = parse_formula(self.model) if self.model else Formula(None, [Effect()])
@@ -201,7 +220,6 @@ class MrpOptions(Adjustment, ChainOptions):
     def _join(self, problem: Problem, formula: Formula, context: Context) -> Join | None:
         if (table := self.area_table(context)) is None:
             return None
-        reserved = [table.find(name) for name in self.reserved_columns()]
         key = table.find(key_of(table, problem.categories()))
         columns = [column for column in table.frame.columns if column != key]
         if self.model:
@@ -219,11 +237,7 @@ class MrpOptions(Adjustment, ChainOptions):
                 [column for column in columns if column in named],
                 codes=groups,
             )
-        predictors = [
-            column
-            for column in columns
-            if column not in reserved and not _numbers_the_rows(table, column)
-        ]
+        predictors = [column for column in columns if not _numbers_the_rows(table, column)]
         areas = join(problem, table, predictors)
         # A column that only names the areas again says nothing more of them.
         count = len(problem.population.cells([(areas.key,)])[0])

@@ -31,12 +31,14 @@ class Kernel(Weighter):
     def terms(self, given: Sequence[Term], context: Context) -> Sequence[Term]:
         return list(dict.fromkeys([*given, *parse_terms(self.exact)]))
 
-    def without(self, variable: str, context: Context) -> Self:
+    def without(self, variable: str, problem: Problem, context: Context) -> Self:
         exact = [
             join_cross(name for name in term if not matching_name(name, [variable]))
             for term in parse_terms(self.exact)
         ]
-        return replace(super().without(variable, context), exact=tuple(filter(None, exact)))
+        return replace(
+            super().without(variable, problem, context), exact=tuple(filter(None, exact))
+        )
 
     def prepare(self, problem: Problem, context: Context) -> tuple[Weighter, Problem]:
         method, problem = super().prepare(problem, context)
