@@ -33,8 +33,9 @@ from evenhand.spec.validation import Validation
 from evenhand.spec.variables import Names, On, split_names
 from evenhand.studies.candidates import Methods, candidates
 from evenhand.studies.checking import Check, check_setup
-from evenhand.studies.comparison import Comparison, compare, fitting_methods
+from evenhand.studies.comparison import Comparison, Study, compare, fitting_methods
 from evenhand.studies.counting import count_population
+from evenhand.studies.estimands import Estimands
 from evenhand.studies.rehearsal import Requests
 from evenhand.studies.sensitivity.brief import brief_sensitivities
 from evenhand.studies.sensitivity.study import sensitivity
@@ -177,48 +178,56 @@ class Engine:
         methods: Methods = None,
         options: Mapping[str, object] | None = None,
         *,
+        contrast: str | None = None,
+        formula: str | None = None,
+        family: str = "gaussian",
+        terms: Names = None,
         cross_validate: str | None = None,
         folds: int | None = None,
         **shared: Any,
     ) -> Comparison:
         """Estimate the outcomes by every method that fits the population, or by those named.
 
-        `methods` may map labels to `Candidate`s, and `options` are keyed as `calibrate.distance`.
+        `methods` may map labels to `Candidate`s. `options` are keyed as `calibrate.distance`, or
+        as `tight.bounds` for a candidate's own settings, variables or targets. The estimates are
+        means, their `contrast`, or the `terms` of a regression's `formula`.
         `cross_validate` is "respondent" or a column of areas, to score the models in `folds`.
         """
-        if not (names := split_names(outcomes)):
-            raise UsageError("No outcome was named.")
+        if not (split_names(outcomes) or formula):
+            raise UsageError(
+                "No outcome was named.", f"Add {usage('outcomes')} or {usage('formula')}."
+            )
         if folds is not None and cross_validate is None:
             raise UsageError(f"{usage('folds')} needs {usage('cross_validate')}.")
+        if formula and cross_validate:
+            raise UsageError(f"{usage('cross_validate')} scores outcomes, not a regression.")
         plan = None if cross_validate is None else Validation.of(cross_validate, folds)
         engine = self.remembering()
-        setup, groups, _ = engine._open(sample, population, on, Unadjusted(select=None), **shared)
-        chosen = candidates(
-            self.registry,
-            methods,
-            options or {},
-            fitting_methods(groups[0].setup if groups else setup),
-        )
-        adjust = functools.partial(
-            engine.adjust,
-            sample,
-            population,
-            setup.on if not groups else on,
-        )
-        own = {name: value for name, value in shared.items() if name != "progress"}
+
+        def open_study(population: object, on: On, **settings: Any) -> tuple[Setup, list[Setup]]:
+            opened = engine._open(sample, population, on, Unadjusted(select=None), **settings)
+            return opened.setup, [group.setup for group in opened.groups]
+
+        setup, groups = open_study(population, on, **shared)
+        usual = fitting_methods(groups[0] if groups else setup)
+        chosen = candidates(self.registry, methods, options or {}, usual, is_simulated=False)
         columns = setup.reader.sample.frame.columns
-        found = compare(
-            adjust,
-            setup,
-            [group.setup for group in groups],
-            chosen,
-            names_among(names, columns),
+        estimands = Estimands(
+            names_among(outcomes, columns),
             names_among(by, columns),
-            own,
-            plan,
+            contrast,
+            formula,
+            family,
+            [terms] if isinstance(terms, str) else list(terms or ()),
         )
-        unused = next(iter(found.fits.values())).setup.reader.options.unused()
-        return replace(found, notes=[*found.notes, unused]) if unused else found
+        keywords = {name: value for name, value in shared.items() if name != "progress"}
+        keywords |= {"population": population, "on": on if groups else setup.on}
+        adjust = functools.partial(engine.adjust, sample)
+        found = compare(Study(open_study, adjust, keywords, setup, groups), chosen, estimands, plan)
+        unused = [fit.setup.reader.options.unused() for fit in found.fits.values()]
+        if all(unused):
+            return replace(found, notes=[*found.notes, min(filter(None, unused), key=len)])
+        return found
 
     def simulate(
         self,

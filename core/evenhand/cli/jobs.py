@@ -20,6 +20,7 @@ from evenhand.tables.storage import file_path
 FORMAT = 1
 _PATHS = (*SIDES, *SMALL_TABLES, "output", "report", "charts", "save_fit", "save_weights")
 _SQL = ("sample_query", "population_query", "population_where")
+_TABLES = (".cut", ".recode", ".within_shares")
 
 
 class Saveable(Explained):
@@ -88,6 +89,9 @@ def save_job(path: Path, command: str, values: Mapping[str, Any]) -> None:
         name: value for name, value in values.items() if value is not None and value is not False
     }
     stated |= {name: sql_without_passwords(stated[name]) for name in _SQL if name in stated}
+    for key, value in stated.get("options", {}).items():
+        if key.replace("-", "_").endswith(_SQL):
+            stated["options"] = stated["options"] | {key: sql_without_passwords(value)}
     folder = path.resolve().parent
     relative = _with_paths(stated, Path(), lambda file: _seen_from(folder, file.resolve()))
     text = tomli_w.dumps({"version": FORMAT, "command": command, **relative})
@@ -206,15 +210,21 @@ def _with_paths(
 
     changed: dict[str, Any] = {name: moved(values[name]) for name in _PATHS if name in values}
     if options := _dotted(values.get("options", {})):
-        files = [name for name, value in options.items() if names_source(value, folder)]
+        files = [name for name, value in options.items() if names_source(name, value, folder)]
         changed["options"] = options | {name: moved(options[name]) for name in files}
     return {**values, **changed}
 
 
-def _dotted(options: Mapping[str, Any]) -> dict[str, Any]:
-    """TOML reads a bare outcome_model.trees as a table inside a table."""
-    flat = {name: value for name, value in options.items() if not isinstance(value, dict)}
-    nested = {name: _dotted(value) for name, value in options.items() if isinstance(value, dict)}
-    return flat | {
-        f"{name}.{key}": value for name, inner in nested.items() for key, value in inner.items()
-    }
+def _dotted(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads a bare outcome_model.trees as a table inside a table.
+
+    A candidate's own cuts, recodes and shares are tables indeed.
+    """
+    flat: dict[str, Any] = {}
+    for name, value in options.items():
+        key = prefix + name
+        if isinstance(value, dict) and not key.endswith(_TABLES):
+            flat |= _dotted(value, f"{key}.")
+        else:
+            flat[key] = value
+    return flat

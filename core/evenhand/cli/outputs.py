@@ -1,12 +1,15 @@
 """Checks all that a command will write against all that it will read, before the work starts."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from evenhand.errors import UsageError
 from evenhand.functions import default_engine
+from evenhand.studies.candidates import choice_named
+from evenhand.studies.choices import CHOICES
 from evenhand.tables.connector import Destination, Source
 
 # The parameters that name an input.
@@ -31,7 +34,7 @@ def require_outputs_apart(
 
     `job` is the one that is run, and `saved_job` the one to write.
     """
-    inputs = [*_inputs(values), Source(job, role="job")]
+    inputs = [*_inputs(values), *_inputs_of_candidates(values), Source(job, role="job")]
     destinations = [Destination(file) for file in (values.get("report"), saved_job) if file]
     if values.get("charts"):
         destinations.append(Destination(Path(values["charts"], "balance.svg")))
@@ -64,13 +67,15 @@ def require_outputs_apart(
         default_engine().registry.require_apart(destination, inputs)
 
 
-def names_source(value: object, folder: Path) -> bool:
-    """Whether a method's option is a URL, a file or a folder of them.
+def names_source(key: str, value: object, folder: Path) -> bool:
+    """Whether an option after --set is a URL, a file or a folder of them.
 
     A bare word is a choice, such as `linear`.
     """
     if not isinstance(value, str):
         return False
+    if choice := _choice_in(key):
+        return bool(value) and choice in (*SIDES, *SMALL_TABLES)
     if "://" in value:
         return True
     # pathlib raises on a formula that starts with ~, which it takes for someone's home.
@@ -78,6 +83,13 @@ def names_source(value: object, folder: Path) -> bool:
     looks_like_path = bool(path.suffix) or os.sep in value or "/" in value
     # pathlib raises on a long formula.
     return looks_like_path and os.path.exists(folder / path)  # noqa: PTH110
+
+
+def _choice_in(key: str) -> str | None:
+    """The shared option that a key such as census.margins gives a candidate."""
+    label, _, name = key.rpartition(".")
+    is_of_method = not label or label.endswith(".method")
+    return None if is_of_method or choice_named(name) not in CHOICES else choice_named(name)
 
 
 def _inputs(values: Mapping[str, Any]) -> Sequence[Source]:
@@ -96,5 +108,22 @@ def _inputs(values: Mapping[str, Any]) -> Sequence[Source]:
     return sides + [
         Source(value, options.get(f"{name}_table"), role=name.rpartition(".")[2])
         for name, value in options.items()
-        if names_source(value, Path())
+        if names_source(name, value, Path()) and not _choice_in(name)
     ]
+
+
+def _inputs_of_candidates(values: Mapping[str, Any]) -> Sequence[Source]:
+    """Their own files, and their own tables in a database that all of them share."""
+    of_label: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in (values.get("options") or {}).items():
+        if (choice := _choice_in(key)) and isinstance(value, str):
+            of_label[key.rpartition(".")[0].removesuffix(".shared")][choice] = value
+    inputs: list[Source] = []
+    for own in of_label.values():
+        shared = {
+            role: values.get(role)
+            for role in SIDES
+            if f"{role}_table" in own or f"{role}_query" in own
+        }
+        inputs += _inputs(shared | own)
+    return inputs

@@ -305,25 +305,6 @@ diagnostics: Decorator[Any] = click.option(
     help="Also show the tables of the diagnostics.",
 )
 
-candidates: Decorator[Any] = together(
-    click.option(
-        "-m",
-        "--methods",
-        metavar="NAMES",
-        multiple=True,
-        callback=names,
-        help="Only these methods. LABEL=METHOD lets one stand several times.",
-    ),
-    click.option(
-        "--set",
-        "options",
-        metavar="METHOD.OPTION=VALUE",
-        multiple=True,
-        callback=pairs,
-        help="An option, of a method or of a label.",
-    ),
-)
-
 groups: Decorator[Any] = click.option(
     "--by",
     metavar="VARS",

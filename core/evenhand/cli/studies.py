@@ -8,7 +8,7 @@ from typing import Any
 import click
 import polars as pl
 
-from evenhand.cli import parameters
+from evenhand.cli import choices, parameters
 from evenhand.cli.arguments import (
     require_population_beside,
     stated,
@@ -30,9 +30,11 @@ from evenhand.tables.dataset import Dataset
 
 @click.command(cls=Saveable)
 @parameters.sides
-@parameters.outcomes()
+@parameters.outcomes(required=False)
 @parameters.groups
-@parameters.candidates
+@parameters.estimands
+@parameters.questions
+@choices.candidates
 @click.option(
     "--cross-validate",
     metavar="respondent|AREA",
@@ -45,6 +47,7 @@ from evenhand.tables.dataset import Dataset
 @parameters.reporting
 def compare(outcome: list[str], format: str | None, **given: Any) -> None:
     """Estimate from SAMPLE by every method that fits, side by side."""
+    given["options"] = choices.parsed(given, compare)
     output = take_destination(given)
     pages = take_pages(given)
     sample = take_sample(given)
@@ -64,8 +67,9 @@ def compare(outcome: list[str], format: str | None, **given: Any) -> None:
         remark(f"Warning: {warning}")
     pages.write(found)
     hidden = ["statistic", "effective_n", "answered", "small_base", *COLUMNS]
-    inputs = [source for fit in found.fits.values() for source in fit.setup.sources]
-    _deliver(found.table, hidden, output, format, inputs)
+    _deliver(found.table, hidden, output, format, found.inputs)
+    for sentence in found.ranges:
+        remark(sentence)
     if scores := found.scores:
         for text in scores.remarks:
             remark(f"Note: {text}")
@@ -78,7 +82,7 @@ def compare(outcome: list[str], format: str | None, **given: Any) -> None:
 @parameters.variables
 @parameters.keep_blanks
 @parameters.outcomes()
-@parameters.candidates
+@choices.candidates
 @click.option(
     "--like",
     metavar="SAMPLE",
@@ -105,6 +109,7 @@ def compare(outcome: list[str], format: str | None, **given: Any) -> None:
 @parameters.charts
 def simulate(outcome: list[str], format: str | None, **given: Any) -> None:
     """Draw biased samples from a frame, and measure how well each method recovers it."""
+    given["options"] = choices.parsed(given, compare)
     output = take_destination(given)
     pages = take_pages(given)
     population = take_population(given)

@@ -1,9 +1,11 @@
 """The methods that a study runs, and how one of them is tried."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import Any
 
+from evenhand.alignment.population import Need
 from evenhand.errors import UsageError, suggest
 from evenhand.fits.fit import Fit
 from evenhand.methods.contracts import Adjustment, Evidence, Weighter
@@ -12,11 +14,15 @@ from evenhand.methods.registry import Registry
 from evenhand.problem.context import Catalogue
 from evenhand.problem.problem import Problem
 from evenhand.spec.variables import split_names
+from evenhand.studies.choices import CHOICES, OTHER_TARGETS, REFUSED, stated_choices, with_choices
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A method with its own options, and with any shared ones that differ from the study's."""
+    """A method with its own options, and with any shared ones that differ from the study's.
+
+    `settings` may also hold `on`, and the targets as `population` or `margins`.
+    """
 
     method: str
     options: Mapping[str, object] = field(default_factory=dict)
@@ -29,7 +35,7 @@ class Candidate:
         quantities: Collection[str],
     ) -> dict[str, Any]:
         """For `adjust`. All are adjusted to the whole population, as models must be."""
-        settings = {"blanks": "adjust", **shared, **self.settings}
+        settings = with_choices({"blanks": "adjust", **shared}, self.settings)
         if not registry.configure(Adjustment, self.method, self.options).takes_quantities:
             settings["cut"] = dict.fromkeys(quantities, "q5") | dict(settings.get("cut", {}))
         return {"method": self.method, "options": self.options, **settings}
@@ -43,8 +49,10 @@ def candidates(
     methods: Methods,
     options: Mapping[str, object],
     usual: Iterable[str],
+    *,
+    is_simulated: bool = True,
 ) -> dict[str, Candidate]:
-    """By label. `options` are keyed by label too, as `calibrate.distance`."""
+    """By label. `options` are keyed by label too, as `calibrate.distance` or `tight.bounds`."""
     if isinstance(methods, Mapping):
         chosen = dict(methods)
     else:
@@ -52,19 +60,63 @@ def candidates(
     if not chosen:
         raise UsageError("No method was named.")
     for key, value in options.items():
-        owners = [label for label in chosen if key.startswith(f"{label}.")]
-        label = max(owners, key=len, default=key.partition(".")[0])
-        name = key[len(label) + 1 :]
+        label, name = split_key(key, chosen)
         if label not in chosen or not name:
             raise UsageError(
                 f"The option {key!r} does not start with one of the methods and a dot.",
                 suggest(label, chosen),
             )
-        own = chosen[label]
-        chosen[label] = Candidate(own.method, {**own.options, name: value}, own.settings)
-    for own in chosen.values():
-        registry.configure(Adjustment, own.method, own.options)
+        chosen[label] = _with_option(registry, label, chosen[label], name, value)
+    for label, own in chosen.items():
+        method = registry.configure(Adjustment, own.method, own.options)
+        settings = stated_choices(label, own.settings, adjusts=method.needs != Need.NOTHING)
+        if is_simulated and (fixed := settings.keys() & {"on", *OTHER_TARGETS}):
+            raise UsageError(
+                f"{label} cannot have its own {min(fixed)}, since a simulation has one frame and "
+                "one set of variables.",
+                "Run a simulation for each.",
+            )
+        chosen[label] = replace(own, settings=settings)
     return chosen
+
+
+def split_key(key: str, labels: Iterable[str]) -> tuple[str, str]:
+    """The label and the option's name. Either may have dots of its own."""
+    owners = [label for label in labels if key.startswith(f"{label}.")]
+    label = max(owners, key=len, default=key.partition(".")[0])
+    return label, key[len(label) + 1 :]
+
+
+def choice_named(name: str) -> str | None:
+    """The shared option that the name may stand for."""
+    bare = name.removeprefix("shared.").replace("-", "_")
+    return bare if bare in CHOICES or bare in REFUSED else None
+
+
+def _with_option(
+    registry: Registry, label: str, candidate: Candidate, name: str, value: object
+) -> Candidate:
+    methods = {method.name: method for method in registry.methods(Adjustment)}
+    if candidate.method not in methods:
+        return candidate  # Configuring it will say so.
+    declared = methods[candidate.method].declared()
+    is_own = name.partition(".")[0] in declared
+    choice = choice_named(name)
+    if is_own and name in CHOICES:
+        raise UsageError(
+            f"{name} is both an option of {candidate.method} and one that all methods share.",
+            f"Write {label}.method.{name} or {label}.shared.{name}.",
+        )
+    if choice and not is_own:
+        return replace(candidate, settings={**candidate.settings, choice: value})
+    if not is_own:
+        name = name.removeprefix("method.")
+    if name.partition(".")[0] not in declared:
+        close = get_close_matches(name, CHOICES, n=1, cutoff=0.8)
+        raise UsageError(
+            f"{candidate.method} has no option {name!r}.", suggest(name, [*declared, *close])
+        )
+    return replace(candidate, options={**candidate.options, name: value})
 
 
 def _labelled(names: Iterable[str]) -> dict[str, Candidate]:

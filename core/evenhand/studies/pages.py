@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -11,7 +12,7 @@ from evenhand.alignment.population import Need
 from evenhand.fits.record import FitRecord
 from evenhand.fits.reporting.contents import Contents
 from evenhand.fits.reporting.cover import Cover
-from evenhand.fits.reporting.disclosure import screen_ranges
+from evenhand.fits.reporting.disclosure import LEAST_SHOWN, screen_ranges, screen_regression
 from evenhand.fits.reporting.notes import sort_notes
 from evenhand.fits.reporting.page import page_values
 from evenhand.fits.reporting.rerun import python_call
@@ -20,6 +21,7 @@ from evenhand.report.chart import Chart
 from evenhand.report.charts import method_charts, number_format, title_of
 from evenhand.report.html import render
 from evenhand.report.row_chart import Mark, RowChart
+from evenhand.studies.spread import by_estimand
 from evenhand.studies.validation import COLUMNS, Scores
 
 
@@ -53,11 +55,36 @@ def comparison_charts(records: Mapping[str, FitRecord]) -> list[Chart]:
     return method_charts(sides, contents.shares, lead.settings)
 
 
+def screened(table: pl.DataFrame, records: Mapping[str, FitRecord]) -> pl.DataFrame:
+    """A comparison's table, without the estimates that rest on one or two respondents."""
+    is_shown = pl.col("n") >= LEAST_SHOWN
+    for label, record in records.items():
+        for call, own in record.results.items():
+            if call.method == "regress" and "term" in table.columns:
+                withheld = screen_regression(record, call, own).drop_nulls("remark")["term"]
+                is_shown &= (pl.col("method") != label) | ~pl.col("term").is_in(withheld.to_list())
+    return table.with_columns(pl.when(is_shown).then("estimate"))
+
+
+def estimand_charts(table: pl.DataFrame) -> list[Chart]:
+    """Each contrast or coefficient of a screened table, by every candidate."""
+    charts: list[Chart] = []
+    for title, rows in by_estimand(table).items():
+        marks = [
+            Mark(label, *figures)._replace(reference=0.0, base=f"{count:,}")
+            for label, count, *figures in rows["method", "n", "estimate", "lower", "upper"].rows()
+        ]
+        show = number_format(rows["estimate"].to_list(), is_share=False)
+        charts.append(RowChart(name=f"methods {title}", title=title, marks=marks, show=show))
+    return charts
+
+
 def side_by_side(
     table: pl.DataFrame,
     records: Mapping[str, FitRecord],
     notes: Sequence[str],
     scores: Scores | None,
+    choices: Mapping[str, str],
 ) -> dict[str, Any]:
     """What a page and a notebook both show of all the methods."""
     failures = table.select("method", "failure").drop_nulls().unique(maintain_order=True).rows()
@@ -75,8 +102,8 @@ def side_by_side(
     doubts += sort_notes(shared, _lead(records).size).doubts
     return {
         "doubts": list(dict.fromkeys(doubts)),
-        "methods": comparison_charts(records),
-        "costs": _costs(table, records.values()),
+        "leader": next(label for label, own in records.items() if own is _lead(records)),
+        "costs": _costs(table, records.values(), choices),
         "scores": scores,
         "score_charts": score_charts(scores),
         "unscored": [screen_ranges(text, records.values()) for text in scores.remarks]
@@ -123,23 +150,30 @@ def _lead(records: Mapping[str, FitRecord]) -> FitRecord:
     return (adjusting or list(records.values()))[0]
 
 
-def python_comparison(records: Mapping[str, FitRecord], arguments: Mapping[str, object]) -> str:
+def python_comparison(
+    records: Mapping[str, FitRecord],
+    arguments: Mapping[str, Any],
+    study: Mapping[str, Any] | None,
+) -> str:
+    """The `study`'s provenance stands in for the lead's, which may have choices of its own."""
     lead = _lead(records)
-    return python_call(
-        lead,
-        "compare",
-        outcomes=list(dict.fromkeys(asked.outcome for asked in lead.estimates)),
-        by=list(next(iter(lead.estimates)).by),
-        **arguments,
-    )
+    if study:
+        is_margins = bool(study["population"]) and study["population"]["kind"] == "margins"
+        lead = replace(lead, provenance=study, margins_were_given=is_margins, terms_were_given=True)
+    return python_call(lead, "compare", **arguments)
 
 
-def _costs(table: pl.DataFrame, records: Collection[FitRecord]) -> pl.DataFrame:
+def _costs(
+    table: pl.DataFrame, records: Collection[FitRecord], choices: Mapping[str, str]
+) -> pl.DataFrame:
     """Each method's figures, which follow the columns of the estimate table."""
-    after_estimates = table.columns[table.columns.index("small_base") + 1 :]
-    of_outcomes = ("benchmark", "gap", "covers", *COLUMNS)
+    last = "small_base" if "small_base" in table.columns else "method"
+    after_estimates = table.columns[table.columns.index(last) + 1 :]
+    of_outcomes = ("benchmark", "gap", "covers", "choices", *COLUMNS)
     figures = [name for name in after_estimates if name not in of_outcomes]
     costs = table.select("method", *figures).unique("method", keep="first", maintain_order=True)
+    if any(label != text for label, text in choices.items()):
+        costs = costs.insert_column(1, costs["method"].replace_strict(choices).alias("choices"))
     failures = [text and screen_ranges(text, records) for text in costs["failure"]]
     return costs.with_columns(failure=pl.Series(failures, dtype=pl.String))
 

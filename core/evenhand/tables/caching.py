@@ -1,6 +1,7 @@
 """Tables that answer each question once, for fitting many methods or groups to one source."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 
 import polars as pl
@@ -79,7 +80,9 @@ class CachingConnector:
         self._opened: dict[object, tuple[Source, Table]] = {}
 
     def open(self, source: Source) -> Table:
-        key = (id(source.location), repr(source))
+        location = source.location
+        is_name = isinstance(location, str | os.PathLike)
+        key = (location if is_name else id(location), repr(source))
         if key not in self._opened:
             self._opened[key] = source, CachedTable(self._open_table(source))
         return self._opened[key][1]
