@@ -167,6 +167,13 @@ def test_contrasts_and_coefficients_are_those_of_each_fit(volunteers, population
         assert sentence in (tmp_path / "page.html").read_text()
 
 
+def test_each_contrast_has_its_candidates_together(volunteers, population):
+    found = eh.compare(
+        volunteers, population, ON, "smoker", "sex", "none,rake", contrast="difference"
+    )
+    assert found.table["method"].to_list() == ["none", "rake"] * 2
+
+
 def test_a_regression_sees_the_quantity_that_was_cut_for_raking(volunteers, population):
     methods = labelled(quintiles={}, own={"cut": {"age": "40,60"}})
     found = eh.compare(volunteers, population, "sex,age", formula="bmi ~ age", methods=methods)

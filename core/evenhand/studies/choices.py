@@ -187,7 +187,7 @@ def require_same_question(
     asked: Collection[str],
     mentioned: Collection[str],
 ) -> None:
-    """`asked` are the outcomes and groups, and `mentioned` the columns of a formula or condition."""
+    """`asked` are the outcomes and groups, and `mentioned` those in a formula or condition."""
     changed = with_choices(study, own)
     for name in own.keys() & _OF_VARIABLES:
         # A formula or a condition sees the numbers behind a cut.

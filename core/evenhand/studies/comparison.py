@@ -406,8 +406,9 @@ def _side_by_side(
     table = pl.concat([shape, *tables, no_failure], how="diagonal_relaxed")
     if estimands.contrast or estimands.formula:
         keys = table.columns[: table.columns.index("estimate")]
-        first = pl.int_range(pl.len()).min().over(keys)
-        return table.sort(pl.col("failure").is_not_null(), first, maintain_order=True)
+        return pl.concat(table.partition_by(keys)).sort(
+            pl.col("failure").is_not_null(), maintain_order=True
+        )
     as_asked = pl.col("outcome").cast(pl.Enum(estimands.outcomes))
     groups = [pl.col(name) for name in estimands.by if not (wave and matching_name(name, [wave]))]
     if wave:
