@@ -271,3 +271,30 @@ def test_a_panels_repeated_answers_still_adjust_for_a_variable_that_changes():
     fit = mrp(eh.Sample(waves, id="id"), {"model": "y ~ rw(wave)"}, wave="wave")
     right = PEOPLE.select((pl.col("age") == "old") + pl.col("spend") / 20).mean().item()
     assert_finds(fit.estimate("y").head(5), right)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_party_that_stands_in_few_areas_and_keeps_its_voters_is_fitted(seed):
+    """Area and past vote each nearly separate its voters from the rest."""
+    random = np.random.default_rng(0)
+    area = random.integers(24, size=2000)
+    past = np.where((area < 7) & (random.random(2000) < 0.25), 4, random.integers(4, size=2000))
+    chances = (area < 7) * np.where(past == 4, 0.8, 0.08)
+    rows = pl.DataFrame({"area": area, "past": past, "y": random.random(2000) < chances})
+    fit = eh.adjust(
+        rows.filter(area != 12),
+        rows,
+        "area,past",
+        "mrp",
+        {"draws": 1000},
+        categorical="area,past",
+        seed=seed,
+    )
+    assert fit.run("y", "area").answer.mixing.passes
+    assert fit.estimate("y", "area")["estimate"][7:].max() < 0.03
+
+
+def test_shares_add_up_in_every_draw_under_a_design():
+    sample = poll(600).with_columns(weight=1 / pl.col("keen"), point=pl.int_range(pl.len()) % 30)
+    draws = mrp(eh.Sample(sample, base_weight="weight", cluster="point")).draws("vote", "area")
+    assert_allclose(draws.reshape(-1, 3, 6).sum(axis=1), 1)

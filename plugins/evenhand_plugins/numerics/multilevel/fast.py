@@ -25,13 +25,27 @@ from evenhand_plugins.numerics.multilevel.stand_in import (
     stand_in_for,
     unwhiten,
 )
-from evenhand_plugins.numerics.multilevel.sweeps import ChainState, Position, TargetDensity, sweep
+from evenhand_plugins.numerics.multilevel.sweeps import (
+    AREAS,
+    REST,
+    SCALES,
+    ChainState,
+    Position,
+    TargetDensity,
+    sweep,
+)
 from evenhand_plugins.numerics.progress import Report
 
-_NEWTON_STEPS = 4
+_NEWTON_STEPS = 20
+_NEGLIGIBLE_GAIN = 0.05  # In log density.
 _PILOT_ROUNDS = 4
 _PILOT_SCORES = 4_000_000  # Cells x draws that the stand-in is averaged over, at most.
 _AIMED_ACCEPTANCE = 0.4
+# Shares of the moves.
+_FEWEST_WALKS = 0.03
+_FEWEST_WALKS_OF_SCALES = 0.15
+_MOST_WALKS = 0.5
+_WALKS_PER_REFUSAL = 5
 _WORK_PER_REPORT = 300_000_000  # Multiplications: a tenth of a second or so.
 
 
@@ -56,7 +70,7 @@ class FastSampler:
         self._transposed = EffectMatrix(columns.T.copy(), values.T.copy())
         self._randoms = random.spawn(chains)
         self._chains = [self._new_chain(own) for own in self._randoms]
-        self._aim_at(self._first_stand_in(), np.ones(3))
+        self._aim_at(self._first_stand_in(), np.ones(3), np.full(3, _MOST_WALKS / 2))
         for _round in range(_PILOT_ROUNDS - 1):
             pilots, _ = self._run(max(warmup // (_PILOT_ROUNDS + 1), 1), 1, "warming up")
             self._adapt(pilots)
@@ -88,26 +102,47 @@ class FastSampler:
             proposal=position(),
             factors=Factors.empty(self._elimination),
             spare_factors=Factors.empty(self._elimination),
+            tried=np.zeros(3),
             accepted=np.zeros(3),
             room=np.zeros(len(self._model.respondents)),
         )
 
     def _first_stand_in(self) -> StandIn:
-        """The likelihood itself, or Laplace's approximation at the scales' prior mean."""
+        """The likelihood itself, or Laplace's approximation at the scales' first guess."""
         model = self._model
         if self._is_gaussian:
             return stand_in_for(model, self._elimination, model.totals, model.respondents)
-        share = model.totals.sum() / model.respondents.sum()
-        stand_in = self._stand_in_over(np.full((len(model.totals), 1), np.log(share / (1 - share))))
+        return self._stand_in_over(self._scores_at_mode()[:, None])
+
+    def _scores_at_mode(self) -> Floats:
+        """By Newton's method, whose full step overshoots where an effect nearly separates cases.
+
+        `pulls` are the cells' slopes that balance the prior's, so that the prior's log density is
+        -pulls' scores / 2 (Rasmussen and Williams 2006, section 3.4).
+        """
+        model = self._model
         factors = self._chains[0].factors
         mode = np.zeros(self._elimination.width)
+        scores, pulls = np.zeros((2, len(model.totals)))
+
+        def height(scores: Floats, pulls: Floats) -> float:
+            return float(
+                (model.totals - pulls / 2) @ scores - model.respondents @ np.logaddexp(0, scores)
+            )
+
         for _ in range(_NEWTON_STEPS):
+            stand_in = self._stand_in_over(scores[:, None])
             factorise(stand_in, self._centres, factors)
             unwhiten(stand_in.pattern, factors, np.zeros(self._elimination.width), mode)
-            # Newton's step overshoots in a cell whose outcome is far from the others'.
-            limit = np.abs(stand_in.slopes / stand_in.curvatures).mean() + 3
-            stand_in = self._stand_in_over((self._matrix @ mode).clip(-limit, limit)[:, None])
-        return stand_in
+            aimed = self._matrix @ mode
+            move = np.array([aimed - scores, stand_in.slopes - stand_in.curvatures * aimed - pulls])
+            before = height(scores, pulls)
+            while (gain := height(scores + move[0], pulls + move[1]) - before) < -_NEGLIGIBLE_GAIN:
+                move /= 2
+            scores, pulls = scores + move[0], pulls + move[1]
+            if gain < _NEGLIGIBLE_GAIN:
+                break
+        return np.asarray(scores)
 
     def _stand_in_over(self, scores: Floats) -> StandIn:
         """With the binomial likelihood's average slope and curvature over these cells x draws."""
@@ -123,15 +158,20 @@ class FastSampler:
 
     def _adapt(self, pilots: NDArray[np.float32]) -> None:
         pooled = pilots.reshape(-1, self._elimination.width)
-        rates = sum(chain.accepted for chain in self._chains) / len(pooled)
+        tried = np.sum([chain.tried for chain in self._chains], axis=0)
+        rates = np.sum([chain.accepted for chain in self._chains], axis=0) / tried.clip(min=1)
         strides = (self._target.strides * np.clip(rates / _AIMED_ACCEPTANCE, 0.3, 2)).clip(max=1)
         stand_in = self._target.stand_in
         if not self._is_gaussian:
             spacing = 1 + len(pooled) * len(self._model.totals) // _PILOT_SCORES
             stand_in = self._stand_in_over(self._matrix @ pooled[::spacing].T)
-        self._aim_at(stand_in, strides)
+        # Where the coefficients' moves are seldom refused, the stand-in has all the tails.
+        misfit = 0 if self._is_gaussian else 1 - rates[REST] * rates[AREAS] * strides[REST]
+        walks = np.full(3, np.clip(_WALKS_PER_REFUSAL * misfit**2, _FEWEST_WALKS, _MOST_WALKS))
+        walks[SCALES] = max(walks[SCALES], _FEWEST_WALKS_OF_SCALES)
+        self._aim_at(stand_in, strides, walks)
 
-    def _aim_at(self, stand_in: StandIn, strides: Floats) -> None:
+    def _aim_at(self, stand_in: StandIn, strides: Floats, walks: Floats) -> None:
         model = self._model
         maps = fit_maps(
             stand_in, self._centres, self._elimination.are_shares, self._chains[0].factors
@@ -143,8 +183,10 @@ class FastSampler:
             stand_in,
             maps,
             strides,
+            walks,
         )
         for chain in self._chains:
+            chain.tried.fill(0)
             chain.accepted.fill(0)
 
     def _run(self, count: int, thinning: int, task: str) -> tuple[NDArray[np.float32], Floats]:

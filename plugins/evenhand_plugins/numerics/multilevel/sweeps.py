@@ -3,6 +3,9 @@
 A chain's state is standard normal deviates, for the scales and for the coefficients. Were the
 stand-in and the maps exact, those would be its posterior. Each move keeps that distribution
 (preconditioned Crank-Nicolson), and is accepted by the ratio of the true posterior to it.
+
+Such a move pulls towards the centre, so it is refused again and again in a tail that the stand-in
+lacks. Some moves are therefore steps of a plain random walk.
 """
 
 import math
@@ -19,8 +22,7 @@ from evenhand_plugins.numerics.multilevel.scale_maps import apply_maps
 from evenhand_plugins.numerics.multilevel.stand_in import Factors, StandIn, factorise, unwhiten
 
 SCALES, REST, AREAS = range(3)
-_SHORT_STRIDE = 0.3
-_SHARE_OF_SHORT_STRIDES = 0.15  # These free a chain from a tail that the stand-in lacks.
+_STEP = 1.7  # The length of a random walk's, over all the deviates that it moves.
 
 
 class TargetDensity(NamedTuple):
@@ -30,6 +32,7 @@ class TargetDensity(NamedTuple):
     stand_in: StandIn
     maps: Floats
     strides: Floats  # For each move: 1 proposes afresh, and less stays nearer.
+    walks: Floats  # For each move, how often a random walk takes its place.
 
 
 class Position(NamedTuple):
@@ -47,7 +50,8 @@ class ChainState(NamedTuple):
     proposal: Position
     factors: Factors
     spare_factors: Factors
-    accepted: Floats  # For each move.
+    tried: Floats  # For each move, without its random walks.
+    accepted: Floats
     room: Floats  # For each cell.
 
 
@@ -65,40 +69,58 @@ def sweep(
     proposal = chain.proposal
     factors = chain.factors
     spare = chain.spare_factors
-    rest = len(factors.solved)
-    structured = rest + len(point.excess)
     height = _place_scales(target, point, factors)
     excess = _place_coefficients(target, point, factors, chain.room)
     for turn in range(len(coefficients) * thinning):
-        shortening = _SHORT_STRIDE if random.random() < _SHARE_OF_SHORT_STRIDES else 1.0
-
         _copy(point, proposal)
-        _stir(proposal.scale_deviates, target.strides[SCALES] * shortening, random)
+        walks = random.random() < target.walks[SCALES]
+        stride = _STEP / math.sqrt(len(point.parameters)) if walks else target.strides[SCALES]
+        odds = _stir(proposal.scale_deviates, stride, walks, random)
         new_height = _place_scales(target, proposal, spare)
         new_excess = _place_coefficients(target, proposal, spare, chain.room)
-        if _accepts(new_height + new_excess - height - excess, random):
+        is_accepted = _accepts(odds + new_height + new_excess - height - excess, random)
+        _count(chain, SCALES, walks, is_accepted)
+        if is_accepted:
             _copy(proposal, point)
             factors, spare = spare, factors
             height = new_height
             excess = new_excess
-            chain.accepted[SCALES] += 1
 
         if target.stand_in.respondents:  # The stand-in is the likelihood.
-            _stir(point.deviates, 1.0, random)
+            _stir(point.deviates, 1.0, False, random)
             unwhiten(target.stand_in.pattern, factors, point.deviates, point.coefficients)
         else:
-            _copy(point, proposal)
-            stride = target.strides[REST] * shortening
-            _stir(proposal.deviates[:rest], stride, random)
-            _stir(proposal.deviates[structured:], stride, random)
-            new_excess = _place_coefficients(target, proposal, factors, chain.room)
-            if _accepts(new_excess - excess, random):
-                _copy(proposal, point)
-                chain.accepted[REST] += 1
-            excess = _move_areas(target, chain, factors, target.strides[AREAS] * shortening, random)
+            _move_rest(target, chain, factors, excess, random)
+            excess = _move_areas(target, chain, factors, random)
 
         _assign(point.coefficients, coefficients[turn // thinning])
         _assign(point.parameters, parameters[turn // thinning])
+
+
+@kernel
+def _move_rest(
+    target: TargetDensity,
+    chain: ChainState,
+    factors: Factors,
+    excess: float,
+    random: np.random.Generator,
+) -> None:
+    """All the coefficients but those of the areas."""
+    point = chain.point
+    proposal = chain.proposal
+    rest = len(factors.solved)
+    structured = rest + len(point.excess)
+    _copy(point, proposal)
+    walks = random.random() < target.walks[REST]
+    count = len(point.deviates) - len(point.excess)
+    stride = _STEP / math.sqrt(count) if walks else target.strides[REST]
+    odds = _stir(proposal.deviates[:rest], stride, walks, random)
+    odds += _stir(proposal.deviates[structured:], stride, walks, random)
+    odds += _place_coefficients(target, proposal, factors, chain.room) - excess
+    is_accepted = _accepts(odds, random)
+    _count(chain, REST, walks, is_accepted)
+    if is_accepted:
+        _copy(proposal, point)
 
 
 @kernel
@@ -106,7 +128,6 @@ def _move_areas(
     target: TargetDensity,
     chain: ChainState,
     factors: Factors,
-    stride: float,
     random: np.random.Generator,
 ) -> float:
     """Given the other coefficients, areas are independent, so each is accepted on its own."""
@@ -114,15 +135,20 @@ def _move_areas(
     proposal = chain.proposal
     rest = len(factors.solved)
     _copy(point, proposal)
-    _stir(proposal.deviates[rest : rest + len(point.excess)], stride, random)
+    walks = random.random() < target.walks[AREAS]
+    stride = _STEP if walks else target.strides[AREAS]
+    _stir(proposal.deviates[rest : rest + len(point.excess)], stride, walks, random)
     _place_coefficients(target, proposal, factors, chain.room)
     total = 0.0
     for area in range(len(point.excess)):
-        if _accepts(proposal.excess[area] - point.excess[area], random):
+        node = rest + area
+        odds = (point.deviates[node] ** 2 - proposal.deviates[node] ** 2) / 2 if walks else 0.0
+        is_accepted = _accepts(odds + proposal.excess[area] - point.excess[area], random)
+        _count(chain, AREAS, walks, is_accepted)
+        if is_accepted:
             point.excess[area] = proposal.excess[area]
-            point.deviates[rest + area] = proposal.deviates[rest + area]
-            point.coefficients[rest + area] = proposal.coefficients[rest + area]
-            chain.accepted[AREAS] += 1 / len(point.excess)
+            point.deviates[node] = proposal.deviates[node]
+            point.coefficients[node] = proposal.coefficients[node]
         total += point.excess[area]
     return total
 
@@ -155,10 +181,22 @@ def _place_coefficients(
 
 
 @kernel
-def _stir(deviates: Floats, stride: float, random: np.random.Generator) -> None:
-    kept = math.sqrt(1 - stride**2)
+def _stir(deviates: Floats, stride: float, walks: bool, random: np.random.Generator) -> float:
+    """Returns what a random walk adds to the log odds of acceptance."""
+    kept = 1.0 if walks else math.sqrt(1 - stride**2)
+    odds = 0.0
     for index in range(len(deviates)):
-        deviates[index] = kept * deviates[index] + stride * random.standard_normal()
+        moved = kept * deviates[index] + stride * random.standard_normal()
+        odds += (deviates[index] ** 2 - moved**2) / 2
+        deviates[index] = moved
+    return odds if walks else 0.0
+
+
+@step
+def _count(chain: ChainState, move: int, walks: bool, is_accepted: bool) -> None:
+    if not walks:
+        chain.tried[move] += 1
+        chain.accepted[move] += is_accepted
 
 
 @kernel
