@@ -12,6 +12,7 @@ from evenhand.inference.models.mixture import mixture
 from evenhand.inference.models.predictors import Predictor
 from evenhand.inference.models.reference_outcomes import reference_outcome
 from evenhand.methods.contracts import (
+    Account,
     Adjustment,
     Chooser,
     Classifier,
@@ -42,6 +43,7 @@ from evenhand.tables.dataset import Dataset
 from evenhand.tables.table import Table
 
 __all__ = [
+    "Account",
     "Adjustment",
     "Answer",
     "Approximation",

@@ -26,6 +26,7 @@ from evenhand.inference.variance.leverage import Leverage, high_leverage
 from evenhand.inference.variance.linear_form import MAX_ENTRIES, LinearForm, group_totals
 from evenhand.inference.variance.projection import Projection
 from evenhand.methods.cross_fitting import Constant, deal_folds, fit_without_each
+from evenhand.methods.diagnostics import unconverged
 from evenhand.methods.propensity import fit_propensity, stack_rows
 from evenhand.methods.unadjusted import Unadjusted
 from evenhand.options import Options
@@ -133,6 +134,7 @@ __all__ = [
     "sum_by_domain",
     "survey_reference",
     "survey_variances",
+    "unconverged",
     "unmatched_rows",
     "unsampled_cells",
     "usage",

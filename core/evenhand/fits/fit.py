@@ -26,7 +26,14 @@ from evenhand.fits.setup import Setup
 from evenhand.inference import waves
 from evenhand.inference.differences import Estimates
 from evenhand.inference.statistics import Request
-from evenhand.methods.contracts import Adjustment, Diagnosis, Diagnostic, Evidence, OutcomeModel
+from evenhand.methods.contracts import (
+    Account,
+    Adjustment,
+    Diagnosis,
+    Diagnostic,
+    Evidence,
+    OutcomeModel,
+)
 from evenhand.methods.diagnostics import diagnose, merge_groups, warnings_of
 from evenhand.report.chart import Charts
 from evenhand.report.html import write_page
@@ -53,6 +60,12 @@ class NotGivenError(UsageError, AttributeError):
     """Something that only another kind of fit has. `hasattr` takes it for a no."""
 
 
+def _joined(accounts: Sequence[Account]) -> Account:
+    """What the groups share is said once."""
+    sentences = dict.fromkeys(sentence for own in accounts for sentence in own.sentences)
+    return Account(tuple(sentences), accounts[0].clause)
+
+
 class Fit(TabulatingFit):
     """`name` is as the user gave it, and `method` differs where that only chose another.
 
@@ -60,6 +73,7 @@ class Fit(TabulatingFit):
     waves, and is None for any other fit.
     """
 
+    account: Account  # What the method says of itself in a report.
     opened: tuple[Setup, Sequence[Group]]  # What it was fitted to, unless it was loaded or pooled.
 
     def __init__(
@@ -73,7 +87,11 @@ class Fit(TabulatingFit):
         self.groups: Mapping[str, Fit] = groups or {}
         self._curves: dict[Call, pl.DataFrame] = {}
         self.context.progress("fitting")
-        self._description = None if groups else setup.description(method)
+        self._description: str | None = None
+        if groups:
+            self.account = _joined([fit.account for fit in groups.values()])
+        else:
+            self._description, self.account = setup.description(method)
 
     def __getattr__(self, name: str) -> Any:
         if name in _OF_WEIGHTS:
@@ -328,6 +346,7 @@ class Fit(TabulatingFit):
             name=self.name,
             method=type(self.method),
             description=repr(self),
+            account=self.account,
             provenance=self.provenance,
             terms_were_given=all(group.setup.on is not None for group in self.groups.values()),
             margins_were_given=isinstance(self.setup.population, Margins),

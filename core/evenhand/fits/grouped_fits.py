@@ -5,22 +5,28 @@ from dataclasses import replace
 
 import numpy as np
 
+from evenhand.alignment.outcomes import Outcome
 from evenhand.alignment.population import Need
 from evenhand.arrays import Floats, Integers
-from evenhand.errors import DataError, explained
+from evenhand.errors import DataError, UsageError, explained
 from evenhand.fits.groups import Group
 from evenhand.fits.model_fit import ModelFit
 from evenhand.fits.setup import Setup
 from evenhand.fits.weighted_fit import WeightedFit
+from evenhand.inference.differences import Estimates
 from evenhand.inference.models.answers import Answer, Approximation, Posterior, Question, Run
 from evenhand.inference.models.mixture import Mixture, mixture
+from evenhand.inference.statistics import Request
 from evenhand.inference.variance.leverage import Leverage
 from evenhand.inference.variance.linear_form import LinearForm
 from evenhand.methods.contracts import Weights
 from evenhand.methods.fitted_weights import FittedWeights
 from evenhand.problem.context import Context
 from evenhand.problem.problem import Problem
+from evenhand.spec.settings import Settings
+from evenhand.tables.dataset import matching_name
 from evenhand.tables.levels import match_key
+from evenhand.usage import usage
 
 
 class GroupedWeightedFit(WeightedFit):
@@ -45,6 +51,23 @@ class GroupedModelFit(ModelFit):
             name,
             {group.label: fit for group, fit in fits.items()},
         )
+
+    def estimates_of(
+        self,
+        outcomes: Sequence[Outcome],
+        by: Sequence[str],
+        request: Request,
+        settings: Settings,
+    ) -> list[Estimates]:
+        modelled = self.method.additions(self.context).modelled
+        if name := next((name for name in by if matching_name(name, modelled)), None):
+            raise UsageError(
+                f"The groups of {usage('within')} are mixed by known sizes, and those of {name} "
+                "come from a model.",
+                f"For estimates by {name}, move {settings.within} to {usage('on')}.",
+                variable=name,
+            )
+        return super().estimates_of(outcomes, by, request, settings)
 
     def _answer(self, question: Question) -> Answer:
         sizes = self.problem.population.cells(self.problem.terms)[0]

@@ -26,6 +26,7 @@ from evenhand.inference.statistics import Request
 from evenhand.inference.table import Bases, estimate_table
 from evenhand.inference.variance.influence import DomainRatios
 from evenhand.methods.contracts import Adjustment, Evidence, Weighter
+from evenhand.methods.diagnostics import unconverged
 from evenhand.methods.running import run
 from evenhand.problem.problem import Problem
 from evenhand.spec.settings import Settings
@@ -232,6 +233,8 @@ class ModelFit(DrawingFit):
             answer = answer.converged(outcome)
             if answer.is_pooled:
                 self.context.note(f"The chains for {outcome} differ, which widens its interval.")
+            elif not answer.mixing.passes:
+                self.context.note(unconverged(outcome, answer.mixing))
         values = answer.draws if isinstance(answer, Posterior) else answer.estimates
         if np.isinf(values).any() or np.isnan(values).all():
             raise PluginError(

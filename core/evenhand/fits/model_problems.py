@@ -55,10 +55,13 @@ class ModelProblems:
         return problem.memo.get(("groups", cross, multiply_by), make)
 
     def _with(self, added: Term, looked_up: Term, note: Note) -> Problem:
-        return self._made.get(
-            (added, looked_up),
-            lambda: _supported(self._setup.model_problem(added, looked_up), note),
-        )
+        def make() -> Problem:
+            problem = self._setup.model_problem(added, looked_up)
+            if added:
+                problem = replace(problem, added_for_groups=tuple(map(problem.spelling, added)))
+            return _supported(problem, note)
+
+        return self._made.get((added, looked_up), make)
 
 
 def among_answers(whole: Problem, outcome: Outcome, note: Note) -> Problem:

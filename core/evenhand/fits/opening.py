@@ -66,7 +66,10 @@ def open_sides(
     settings = settings.among(columns)
     rows = replace(rows, by_code=settings.quantities)
 
-    has_one_model = names_waves(method, settings, context)
+    on = None if on is None else terms_among(on, columns)
+    # Margins have not been read yet, and may be of any column.
+    candidates = [(name,) for name in columns] if on is None else given_terms(on, None)
+    has_one_model = names_waves(method, candidates, settings, context)
     grouping = settings.within or (None if has_one_model else settings.wave)
     margins = None
     tabulator: Tabulator | None = None
@@ -82,7 +85,6 @@ def open_sides(
     shaper = SampleShaper(settings, tabulator, context.note)
     rows = shaper.shape(rows)
 
-    on = None if on is None else terms_among(on, columns)
     if margins and on is None:
         terms = [entry.term for entry in margins[0]]
     else:

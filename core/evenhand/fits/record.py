@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,10 @@ import polars as pl
 
 from evenhand.alignment.outcomes import read_outcome
 from evenhand.alignment.reader import SampleReader
-from evenhand.arrays import Floats, Integers
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.fits.provenance import plain
 from evenhand.inference.differences import Estimates
-from evenhand.methods.contracts import Adjustment, Diagnosis
+from evenhand.methods.contracts import Account, Adjustment, Diagnosis
 from evenhand.spec.crosstabs import TableKey, TableRequest
 from evenhand.spec.settings import Settings
 from evenhand.spec.variables import Term, Variable
@@ -81,6 +82,7 @@ class FitRecord:
     name: str
     method: type[Adjustment]
     description: str
+    account: Account
     provenance: Mapping[str, Any]
     terms_were_given: bool
     margins_were_given: bool
@@ -107,17 +109,25 @@ class FitRecord:
     def size(self) -> int:
         """The respondents who count."""
         if self.weights is None:
-            return len(self.respondents.positions)
+            return len(self.respondents.positions) - self.zeroed
         return int(np.count_nonzero(self.weights))
+
+    @property
+    def is_counted(self) -> Flags:
+        """For each row of the sample."""
+        return ~self._is_zeroed if self.weights is None else self.weights != 0
 
     @property
     def zeroed(self) -> int:
         """Those who were adjusted, and then multiplied by a probability of 0."""
+        return int(np.count_nonzero(self._is_zeroed[self.respondents.positions]))
+
+    @cached_property
+    def _is_zeroed(self) -> Flags:
+        reader = self.respondents.reader
         if not (column := self.settings.multiply_by):
-            return 0
-        reader, positions, _ = self.respondents
-        values = read_outcome(reader, column, counts_answers=True).values
-        return int(np.count_nonzero(values[positions] == 0))
+            return np.zeros(reader.sample.frame.height, dtype=bool)
+        return np.asarray(read_outcome(reader, column, counts_answers=True).values == 0)
 
     @property
     def interviewed(self) -> int:
@@ -128,6 +138,10 @@ class FitRecord:
         """A row from a fit's weights bears the weighter's name, if the fit has a model too."""
         methods = [found.table["method"][0] for found in self.estimates.values()]
         return self.model is not None and any(self.name in own.split(" and ") for own in methods)
+
+    @property
+    def has_one_model_of_waves(self) -> bool:
+        return bool(self.wave) and self.weights is None and not self.groups
 
     @property
     def settings(self) -> Settings:

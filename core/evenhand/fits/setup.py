@@ -12,7 +12,7 @@ from evenhand.alignment.reader import SampleReader
 from evenhand.arrays import Flags
 from evenhand.design.design import Design
 from evenhand.errors import DataError, UsageError, listing
-from evenhand.methods.contracts import Adjustment
+from evenhand.methods.contracts import Account, Adjustment
 from evenhand.population.from_margins import MarginsTabulator
 from evenhand.population.tabulator import Kind, Tabulator
 from evenhand.problem.building import Wanted, build_problem
@@ -201,9 +201,10 @@ class Setup:
         require_same_answers(problem)
         return problem
 
-    def description(self, method: Adjustment) -> str | None:
+    def description(self, method: Adjustment) -> tuple[str | None, Account]:
         """What the method says of itself on this problem, which it may also refuse."""
-        return method.describe(self.model_problem(), self.context)
+        problem = self.model_problem()
+        return method.describe(problem, self.context), method.account(problem, self.context)
 
     def against(
         self,

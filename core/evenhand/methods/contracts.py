@@ -70,6 +70,17 @@ class Method(Options, ABC):
         ]
 
 
+class Account(NamedTuple):
+    """What a method says of itself in a report, which shows it as plain text.
+
+    The `sentences` are for the methodology. The `clause` follows the method and its variables in
+    the page's first sentence, as in "with the table extended by past".
+    """
+
+    sentences: Sequence[str] = ()
+    clause: str = ""
+
+
 class Adjustment(Method):
     """A method that users can name with `-m`."""
 
@@ -99,6 +110,10 @@ class Adjustment(Method):
         It is called before any fitting, and may refuse the problem.
         """
         return None
+
+    def account(self, problem: Problem, context: Context) -> Account:
+        """What a report's reader must know beyond the method's name and variables."""
+        return Account()
 
     def vet(self, problem: Problem, outcome: Outcome, context: Context) -> None:
         """Refuse an outcome that the method cannot model, without fitting it.

@@ -1,10 +1,11 @@
 """Runs the installed diagnostics."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
+from evenhand.inference.models.convergence import Mixing
 from evenhand.methods.contracts import Diagnosis, Diagnostic, Evidence
 from evenhand.problem.context import Context
 
@@ -32,6 +33,20 @@ def readers_of_estimates(context: Context) -> dict[str, type[Diagnostic]]:
 
 def warnings_of(diagnoses: Mapping[str, Diagnosis]) -> list[str]:
     return [warning for diagnosis in diagnoses.values() for warning in diagnosis.warnings]
+
+
+def notes_besides(notes: Iterable[str], diagnoses: Mapping[str, Diagnosis]) -> list[str]:
+    """For a reader who is shown the warnings too."""
+    warnings = set(warnings_of(diagnoses))
+    return [note for note in notes if note not in warnings]
+
+
+def unconverged(outcome: str, mixing: Mixing) -> str:
+    """Both a note and a warning, since a caller in Python may never ask for the diagnostics."""
+    return (
+        f"The chains for {outcome} have not converged ({mixing}). Leave draws unset to run them "
+        "until they do."
+    )
 
 
 def merge_groups(of_groups: Mapping[str, Mapping[str, Diagnosis]]) -> dict[str, Diagnosis]:

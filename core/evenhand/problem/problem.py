@@ -54,6 +54,8 @@ class Problem:
     # Variables whose blanks have no target, for `require_support` to refuse.
     excess_blanks: tuple[Fault, ...] = ()
     groups: Term = ()
+    # Variables that are among the terms only because estimates are asked for by them.
+    added_for_groups: Term = ()
     covered: float = 1.0
     # By position, the base weights before any replicate varied them. Only trimming keeps them.
     unvaried: Floats | None = None

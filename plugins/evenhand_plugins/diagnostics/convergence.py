@@ -1,6 +1,7 @@
 import polars as pl
 
 from evenhand.plugin import Context, Diagnosis, Diagnostic, Evidence, Posterior
+from evenhand.toolkit import unconverged
 
 
 class Convergence(Diagnostic):
@@ -43,7 +44,4 @@ def _warning(outcome: str, posterior: Posterior) -> str:
             f"The chains for {outcome} still differ ({posterior.mixing}), so they are pooled and "
             "the interval is widened for their disagreement. More chains would steady it."
         )
-    return (
-        f"The chains for {outcome} have not converged ({posterior.mixing}). Leave draws unset to "
-        "run them until they do."
-    )
+    return unconverged(outcome, posterior.mixing)

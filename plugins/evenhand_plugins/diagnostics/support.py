@@ -16,6 +16,7 @@ class _Coverage(NamedTuple):
     variable: str
     sample_covers: str
     population_outside: float
+    lacking: str = ""  # The levels without respondents.
 
 
 class Support(Diagnostic):
@@ -36,20 +37,27 @@ class Support(Diagnostic):
         asked = {id(run.question.problem): run.question.problem for run in evidence.runs}
         problems = list(asked.values()) or [evidence.problem]
         rows = [row for problem in problems for row in (*_levels(problem), *_ranges(problem))]
-        table = pl.DataFrame(rows, _SCHEMA, orient="row")
+        table = pl.DataFrame(rows, _SCHEMA | {"lacking": pl.String}, orient="row")
         table = table.sort("population_outside", descending=True, maintain_order=True)
         table = table.unique("variable", keep="first", maintain_order=True)
         limit = max(
             _LEAST_WORTH_A_WARNING,
             min(0.05, _OUTSIDE_PER_RESPONDENT / len(evidence.problem.sample)),
         )
-        warnings = [
-            f"{percent(share)} of the population is outside the sample's {name} ({covers}). If "
-            f"{name} affects the outcome, the estimate may be biased and its interval too narrow."
-            for name, covers, share in table.iter_rows()
-            if share > limit
-        ]
-        return Diagnosis(table, warnings=warnings)
+        gaps = table.filter(pl.col("population_outside") > limit)
+        warnings = [_warning(_Coverage(*row)) for row in gaps.iter_rows()]
+        return Diagnosis(table.drop("lacking"), warnings=warnings)
+
+
+def _warning(coverage: _Coverage) -> str:
+    name, covers, share, lacking = coverage
+    where = f"outside the sample's {name} ({covers})"
+    if lacking:
+        where = f"in levels of {name} that have no respondents ({lacking})"
+    return (
+        f"{percent(share)} of the population is {where}. If {name} affects the outcome, the "
+        "estimate may be biased and its interval too narrow."
+    )
 
 
 def _levels(problem: Problem) -> list[_Coverage]:
@@ -61,7 +69,7 @@ def _levels(problem: Problem) -> list[_Coverage]:
         lacking = listing(show(cells.variables[0].levels[key]) for key in cells.keys[empty])
         covers = f"all but {lacking}" if lacking else "all levels"
         outside = float(cells.counts[empty].sum() / cells.counts.sum())
-        rows.append(_Coverage(cells.name, covers, outside))
+        rows.append(_Coverage(cells.name, covers, outside, lacking))
     return rows
 
 

@@ -123,7 +123,7 @@ def test_blank_covariates_and_outcomes_and_unsampled_levels_are_predicted():
     table = fit.estimate("y", by="g")
     assert (table["n"][4], table["answered"][4]) == (0, None)
     assert table["answered"][0] == pytest.approx(0.9, abs=0.06)
-    assert "all but 'e'" in fit.diagnostics()["support"].warnings[0]
+    assert "levels of g that have no respondents ('e')" in fit.diagnostics()["support"].warnings[0]
 
 
 def test_the_support_check_names_the_variable_and_the_share(volunteers, population):

@@ -26,7 +26,7 @@ from evenhand.fits.reporting.sensitivity import findings_of
 from evenhand.fits.reporting.wording import title_of, title_of_call
 from evenhand.inference.differences import Estimates
 from evenhand.inference.domains import sample_domains
-from evenhand.methods.diagnostics import warnings_of
+from evenhand.methods.diagnostics import notes_besides, warnings_of
 from evenhand.report.chart import Chart, Charts
 from evenhand.report.charts import (
     by_title,
@@ -275,8 +275,9 @@ class Contents:
 
     @cached_property
     def notes(self) -> Notes:
-        doubts, routine = sort_notes(self.record.notes, self.record.size)
-        return Notes([*merged(warnings_of(screen_diagnoses(self.record))), *doubts], routine)
+        diagnoses = screen_diagnoses(self.record)
+        doubts, routine = sort_notes(notes_besides(self.record.notes, diagnoses), self.record.size)
+        return Notes([*merged(warnings_of(diagnoses)), *doubts], routine)
 
     @cached_property
     def waves(self) -> list[Wave]:

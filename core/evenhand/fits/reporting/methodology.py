@@ -75,7 +75,9 @@ def methodology(
         Item("Weighting", " ".join(_weighting(record, cover))),
         Item("Modelling", " ".join(_modelling(record, cover))),
         Item("Precision", " ".join(_precision(record, cover, headline.precision, of_whom))),
-        Item("Processing", None, processing),
+        Item(
+            "Processing", None, [own for own in processing if own not in record.account.sentences]
+        ),
         Item("Limitations", _LIMITS),
     ]
     return [item for item in items if item.text or item.points]
@@ -157,6 +159,8 @@ def _weighting(record: FitRecord, cover: Cover) -> Iterator[str]:
         return
     using = f", using {_variables(told)}" if told["on"] else ""
     yield f"The data were weighted by {record.weighter}{using}."
+    if record.model is None:
+        yield from record.account.sentences
     yield from _shared_steps(record, cover)
     yield from _limits(record)
     yield from _closeness(record)
@@ -175,9 +179,10 @@ def _multiplied(record: FitRecord) -> Iterator[str]:
 
 def _shared_steps(record: FitRecord, cover: Cover) -> Iterator[str]:
     settings = record.settings
-    for column in (record.wave, settings.within):
-        if column:
-            yield f"Each {column} was adjusted by itself."
+    if record.has_one_model_of_waves:
+        yield "One model was fitted to all the waves, so each borrows from the others."
+    elif column := record.wave or settings.within:
+        yield f"Each {column} was adjusted by itself."
     yield from _targets(record.provenance, cover.targets_source)
     if settings.impute:
         yield "Blanks in the adjustment variables were imputed first."
@@ -248,7 +253,13 @@ def _modelling(record: FitRecord, cover: Cover) -> Iterator[str]:
     told = record.provenance
     using = f", using {_variables(told)}" if told["on"] else ""
     yield f"The estimates come from {record.model}{using}."
+    yield from record.account.sentences
     if record.weighter is None:
+        if column := record.settings.multiply_by:
+            yield (
+                f"A further model, fitted to all respondents, predicts {column}, and each part of "
+                "the population counts in proportion to that prediction."
+            )
         yield from _shared_steps(record, cover)
         return
     weighted = [

@@ -53,7 +53,7 @@ def beyond_weights(record: FitRecord) -> list[str]:
 def counted_rows(record: FitRecord, rows: Integers) -> Integers:
     """Those of them that the results rest on."""
     rows = rows[rows_inside(record, None)[rows]]
-    return rows if record.weights is None else rows[record.weights[rows] != 0]
+    return rows[record.is_counted[rows]]
 
 
 def precision_of(

@@ -16,12 +16,17 @@ def what_was_done(record: FitRecord) -> str:
         terms = ", ".join(record.provenance["on"])
         on = f" on {terms}" if terms else ""
         each = f" within each {within}" if within else ""
-        each += f" in each {record.wave}" if record.wave else ""
-        steps.append(f"adjusted by {record.name}{on}{each}")
+        if record.has_one_model_of_waves:
+            each += " in one model of all waves"
+        elif record.wave:
+            each += f" in each {record.wave}"
+        clause = record.account.clause and f", {record.account.clause}"
+        steps.append(f"adjusted by {record.name}{on}{each}{clause}")
     elif within:
         steps.append(f"scaled to the size of each {within}")
     if column := record.settings.multiply_by:
-        steps.append(f"weighted by {column}")
+        is_modelled = record.weights is None
+        steps.append(f"counted by a model of {column}" if is_modelled else f"weighted by {column}")
     return ", then ".join(steps) or "not adjusted"
 
 

@@ -53,6 +53,7 @@ def contents_of(fit: Fit) -> Contents:
     tree = {
         "name": fit.name,
         "description": repr(fit),
+        "account": {"sentences": list(fit.account.sentences), "clause": fit.account.clause},
         "method": {
             "name": fit.method.name,
             "summary": fit.method.summary(),

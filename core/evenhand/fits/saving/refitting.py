@@ -1,11 +1,14 @@
 """Makes a saved fit again by its recipe, and checks that it is the same fit."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from evenhand.alignment.outcomes import Outcome, read_outcome
+from evenhand.alignment.questions import read_question
+from evenhand.alignment.reader import SampleReader
 from evenhand.errors import DataError, Fault, FitError, UsageError
 from evenhand.fits.fit import Fit
 from evenhand.fits.saving.archive import Tree
@@ -13,8 +16,10 @@ from evenhand.fits.saving.contents import Contents, population_figures
 from evenhand.fits.saving.recipe import Absent, restore_value
 from evenhand.fits.setup import Setup
 from evenhand.fits.weighted_fit import WeightedFit
+from evenhand.inference.statistics import Request
 from evenhand.spec.margins import Margins
 from evenhand.spec.sides import Population
+from evenhand.tables.dataset import matching_name
 from evenhand.usage import usage
 
 _TOLERANCE = 1e-6
@@ -97,6 +102,19 @@ def _is_the_same(fit: Fit, tree: Tree) -> bool:
     return has_margins and all(_gives_again(fit, own) for own in tree["estimates"][:1])
 
 
+def _read_saved(reader: SampleReader, name: str, by: Sequence[str]) -> Outcome:
+    """The rows of a set, and of a question with nets and the like, may be saved as QUESTION: ROW."""
+    options = reader.options
+    questions = {*options.sets, *options.nets, *options.leads, *options.means}
+    parts = name.split(": ")
+    for start in (": ".join(parts[:length]) for length in range(1, len(parts) + 1)):
+        if matching_name(start, questions):
+            for outcome in read_question(reader, start, by=by):
+                if outcome.name == name:
+                    return outcome
+    return read_outcome(reader, name, by=by)
+
+
 def _gives_again(fit: Fit, saved: Tree) -> bool:
     table = saved["table"]
     settings = fit.problem.settings
@@ -104,7 +122,10 @@ def _gives_again(fit: Fit, saved: Tree) -> bool:
         # The fit may have been loaded with another multiplier than this estimate had.
         fit = fit._copy()
         fit.problem = replace(fit.problem, settings=replace(settings, multiply_by=multiplier))
-    found = fit.estimate([saved["outcome"]], saved["by"], saved["statistic"])["estimate"]
+    request = Request.parse(saved["statistic"])
+    outcome = _read_saved(fit.setup.reader, saved["outcome"], saved["by"])
+    (again,) = fit.estimates_of([outcome], saved["by"], request, fit.problem.settings)
+    found = again.table["estimate"]
     if len(found) != len(table):
         return False
     allowed = _SIMULATION_ERROR * table["se"].fill_null(0) + _TOLERANCE * found.abs()

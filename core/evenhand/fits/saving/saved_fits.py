@@ -28,7 +28,7 @@ from evenhand.fits.weighted_fit import WeightedFit
 from evenhand.inference.differences import Estimates
 from evenhand.inference.models.answers import Run
 from evenhand.inference.statistics import Request
-from evenhand.methods.contracts import Adjustment, Diagnosis
+from evenhand.methods.contracts import Account, Adjustment, Diagnosis
 from evenhand.methods.diagnostics import readers_of_estimates
 from evenhand.methods.fitted_weights import FittedWeights
 from evenhand.spec.settings import Settings
@@ -40,6 +40,7 @@ class SavedFit(Fit):
     def __init__(self, contents: Contents, setup: Setup) -> None:
         Fit.__init__(self, setup.method, setup, contents.tree["name"])
         self._contents = contents
+        self.account = Account(**contents.tree.get("account", {}))
         self._diagnoses = restore_diagnostics(contents.tree["diagnostics"])
         self._refits: list[Fit] = []  # At most one, which copies share.
 

@@ -25,7 +25,7 @@ from evenhand.population.tabulator import Tabulator
 from evenhand.problem.context import Context
 from evenhand.spec.margins import Entry
 from evenhand.spec.settings import Settings
-from evenhand.spec.variables import Category
+from evenhand.spec.variables import Category, Term
 from evenhand.tables.dataset import matching_name
 from evenhand.tables.levels import Level, show
 from evenhand.usage import usage
@@ -42,11 +42,16 @@ class _Waves(Adjustment):
     honours_households = True
 
 
-def names_waves(method: Adjustment, settings: Settings, context: Context) -> bool:
+def names_waves(
+    method: Adjustment, given: Sequence[Term], settings: Settings, context: Context
+) -> bool:
     """Whether the method's options make the wave a variable of one model for them all."""
     if not settings.wave:
         return False
-    names = [name for term in method.terms([], context) for name in term]
+    others = [
+        (name,) for term in given for name in term if not matching_name(name, [settings.wave])
+    ]
+    names = [name for term in method.terms(others, context) for name in term]
     is_named = matching_name(settings.wave, names) is not None
     if is_named and not method.spans_waves:
         raise UsageError(

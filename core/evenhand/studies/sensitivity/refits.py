@@ -27,8 +27,9 @@ def without(fit: Fit, name: str) -> Fit:
             for term in setup.model_terms
         ]
         method = setup.method.without(name, setup.problem, setup.context)
-        setup = replace(setup, method=method, on=list(filter(None, terms)))
-        if matching_name(name, adjusted_names(method, [], setup.context)):
+        kept = list(filter(None, terms))
+        setup = replace(setup, method=method, on=kept)
+        if matching_name(name, adjusted_names(method, kept, setup.context)):
             raise UsageError(f"The options of {method.name} name it, so it cannot be left out.")
         if not setup.own_terms:
             setup = replace(setup, method=Unadjusted(select=None), on=[], household_margins=None)

@@ -3,6 +3,7 @@ from functools import partial
 from typing import Self
 
 from evenhand.plugin import (
+    Account,
     Context,
     Dataset,
     Need,
@@ -16,6 +17,7 @@ from evenhand.plugin import (
 from evenhand.toolkit import (
     Additions,
     join_cross,
+    key_of,
     listing,
     matching_name,
     parse_terms,
@@ -62,7 +64,8 @@ class Mrp(OutcomeModel, MrpOptions):
             if method.areas is not None and not matching_name(shift.variable, [variable])
         ]
         extend = [name for name in split_names(self.extend) if not matching_name(name, [variable])]
-        return replace(method, extend=tuple(extend), shift=tuple(shifts))
+        unit = self.shift_unit if shifts else "share"
+        return replace(method, extend=tuple(extend), shift=tuple(shifts), shift_unit=unit)
 
     def area_table(self, context: Context) -> Dataset | None:
         """Known shares are predictors only where a formula says so."""
@@ -78,6 +81,24 @@ class Mrp(OutcomeModel, MrpOptions):
         if extended := self._extended(problem):
             lines.append(f"The table is extended by {listing(extended)}, in each draw.")
         return "\n".join(lines)
+
+    def account(self, problem: Problem, context: Context) -> Account:
+        sentences = [*super().account(problem, context).sentences]
+        clauses = []
+        if extended := listing(self._extended(problem)):
+            clauses.append(f"the table extended by {extended}")
+            sentences.append(
+                f"The population's table lacks {extended}, so each of its cells was split by "
+                "shares that were modelled from the sample.",
+            )
+        table = super().area_table(context)
+        if table and (shifted := listing(shift.variable for shift in self._shifts())):
+            clauses.append(f"{shifted} shifted to known shares")
+            sentences.append(
+                f"Predictions of {shifted} were shifted to meet the known shares in each "
+                f"{key_of(table, problem.categories())} that has any, which are taken as exact.",
+            )
+        return Account(sentences, f"with {' and '.join(clauses)}" if clauses else "")
 
     def vet(self, problem: Problem, outcome: Outcome, context: Context) -> None:
         extended = self._extended(problem)
@@ -98,10 +119,12 @@ class Mrp(OutcomeModel, MrpOptions):
                     f"To carry it over, add {usage('options', {'extend': name})}. Otherwise "
                     "estimate the two apart.",
                 )
-        is_shifted = self._known_shares(context, problem, outcome) is not None
+        known = self._known_shares(context, problem, outcome)
+        # A share of 0, as where a party does not stand, holds at any time.
+        is_of_one_time = known is not None and (known.shares > 0).any()
         wave = problem.settings.wave
         if (
-            is_shifted
+            is_of_one_time
             and wave
             and matching_name(wave, problem.names)
             and not matching_name(outcome.name, extended)
@@ -156,5 +179,10 @@ class Mrp(OutcomeModel, MrpOptions):
             raise UsageError(
                 "shift takes VAR or VAR:COLUMN, whose known shares are in the table that areas "
                 "names.",
+            )
+        if not terms and self.shift_unit != "share":
+            raise UsageError(
+                "shift_unit describes the columns of a shift, and there is none.",
+                f"Add {usage('options', {'shift': 'VAR'})}, or leave it out.",
             )
         return [Shift(*term) for term in terms]

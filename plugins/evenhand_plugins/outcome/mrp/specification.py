@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 
 from evenhand.plugin import (
+    Account,
     Adjustment,
     Category,
     Context,
@@ -18,7 +19,7 @@ from evenhand.plugin import (
     UsageError,
     option,
 )
-from evenhand.toolkit import Join, join, key_of, listing, matching_name, split_names, usage
+from evenhand.toolkit import Join, join, key_of, matching_name, split_names, usage
 from evenhand_plugins.chain_options import ChainOptions
 from evenhand_plugins.outcome.mrp.formula import (
     Effect,
@@ -28,6 +29,12 @@ from evenhand_plugins.outcome.mrp.formula import (
     parse_formula,
 )
 from evenhand_plugins.outcome.mrp.neighbours import Neighbours, listed_variable
+from evenhand_plugins.outcome.mrp.wording import (
+    is_cross_of_groups,
+    model_sentences,
+    note_added,
+    note_predictors,
+)
 
 if TYPE_CHECKING:
     from evenhand_plugins.numerics.multilevel.structures import Structure
@@ -121,6 +128,9 @@ class MrpOptions(Adjustment, ChainOptions):
             "predictors centred and quantities standardised."
         )
 
+    def account(self, problem: Problem, context: Context) -> Account:
+        return Account(tuple(model_sentences(*self.specify(problem, context))))
+
     def vet(self, problem: Problem, outcome: Outcome, context: Context) -> None:
         modelled = parse_formula(self.model).outcome if self.model else None
         if modelled and not matching_name(modelled, [outcome.name]):
@@ -131,6 +141,11 @@ class MrpOptions(Adjustment, ChainOptions):
             raise UsageError(message, f"Add {usage('categorical', outcome.name)}.")
 
     def area_table(self, context: Context) -> Dataset | None:
+        if self.areas is None and self.areas_table:
+            raise UsageError(
+                "areas_table needs a table of areas.",
+                f"Add {usage('options', {'areas': 'areas.xlsx'})}.",
+            )
         return None if self.areas is None else context.read(self.areas, "areas", self.areas_table)
 
     def specify(self, problem: Problem, context: Context) -> tuple[Formula, Join | None]:
@@ -157,6 +172,8 @@ class MrpOptions(Adjustment, ChainOptions):
             if mapped := self._mapped_variable(problem, context):
                 spatial = Effect(group=(mapped,), prior="bym2")
                 usual = [spatial if effect.names == spatial.names else effect for effect in usual]
+            note_predictors(areas, context)
+            note_added([own for own in usual if is_cross_of_groups(own, problem)], problem, context)
             return Formula(None, distinct([*effects, *usual])), areas
         used = {*slopes, *groups, *([areas.key] if areas and areas.variables else [])}
         added = [_usual_effect((name,), variables) for name in problem.names if name not in used]
@@ -165,11 +182,7 @@ class MrpOptions(Adjustment, ChainOptions):
             term for term in problem.crosses if not any(names >= set(term) for names in modelled)
         ]
         added += [Effect(problem.quantities(term), problem.categories(term)) for term in crosses]
-        if added:
-            context.note(
-                f"Added {listing(added)} to the model, which left out variables of {usage('on')} "
-                f"or {usage('by')}.",
-            )
+        note_added(added, problem, context)
         return Formula(formula.outcome, distinct([*effects, *added])), areas
 
     def structure(
