@@ -13,7 +13,7 @@ PUBLIC = {
         PluginError Population Progress Sample UsageError adjust check compare count load simulate
     """,
     "evenhand.plugin": """
-        Adjustment Answer Approximation Category Choice Chooser Classifier Connector Context
+        Account Adjustment Answer Approximation Category Choice Chooser Classifier Connector Context
         DataError Dataset Destination Diagnosis Diagnostic Estimator EvenhandError Evidence
         FitError FittedWeights Flags Floats Integers Kind Need Outcome OutcomeModel Posterior
         Predictor Problem PropensityModel Question Rows Selector Source Table Term UsageError

@@ -31,8 +31,8 @@ def test_the_report_describes_the_chain_and_counts_each_respondent_once(tmp_path
         page = page_of(own, tmp_path)
         for text in (
             "From 900 respondents, adjusted by mrp on area, age in one model of all waves, with "
-            "the table extended by past and past shifted to known shares, then counted by a model "
-            "of voted.",
+            "the table extended by past and a shift of past to known shares, then counted by a "
+            "model of voted.",
             f"the results rest on the other {voters.height}.",
             f">{voters.filter(wave=2).height}<",
             "The predictors of each area are income.",

@@ -103,7 +103,7 @@ def _is_the_same(fit: Fit, tree: Tree) -> bool:
 
 
 def _read_saved(reader: SampleReader, name: str, by: Sequence[str]) -> Outcome:
-    """The rows of a set, and of a question with nets and the like, may be saved as QUESTION: ROW."""
+    """A set, or a question with nets and the like, may be saved in parts named QUESTION: ROW."""
     options = reader.options
     questions = {*options.sets, *options.nets, *options.leads, *options.means}
     parts = name.split(": ")

@@ -92,8 +92,8 @@ class Mrp(OutcomeModel, MrpOptions):
                 "shares that were modelled from the sample.",
             )
         table = super().area_table(context)
-        if table and (shifted := listing(shift.variable for shift in self._shifts())):
-            clauses.append(f"{shifted} shifted to known shares")
+        if table and (shifted := " and ".join(shift.variable for shift in self._shifts())):
+            clauses.append(f"a shift of {shifted} to known shares")
             sentences.append(
                 f"Predictions of {shifted} were shifted to meet the known shares in each "
                 f"{key_of(table, problem.categories())} that has any, which are taken as exact.",
