@@ -50,5 +50,5 @@ def test_the_manual_describes_every_name_for_plugins(name):
 def test_the_types_of_optional_hooks_are_where_the_manual_says():
     manual = (ROOT / "docs" / "plugin-contract.md").read_text()
     named = set(re.findall(r"evenhand\.toolkit\.(\w+)", manual))
-    assert named == {"Leverage", "LinearForm", "Projection", "pseudo_likelihood"}
+    assert named == {"Additions", "Leverage", "LinearForm", "Projection", "pseudo_likelihood"}
     assert named <= set(importlib.import_module("evenhand.toolkit").__all__)
