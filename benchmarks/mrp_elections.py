@@ -1,8 +1,8 @@
 """MRP on elections with known results.
 
-SAMPLES=100 python benchmarks/mrp_elections.py [past_vote] [trend] [cbs88]
+SAMPLES=100 python benchmarks/mrp_elections.py [past_vote] [trend] [cbs88] [georgia16]
 
-`cbs88` reads the 1988 CBS News polls from ../shared/data. A fit that fails stops the study.
+The last two read real polls from ../shared/data. A fit that fails stops the study.
 """
 
 import os
@@ -147,5 +147,20 @@ def cbs88():
         print(f"{name}: mean absolute error {100 * error:.2f} points in {table.height} states")
 
 
+def georgia16():
+    folder = DATA / "georgia16"
+    results = pl.read_csv(folder / "results.csv")
+    sample = eh.Sample(folder / "sample.csv", base_weight="weight")
+    cells = eh.Population(folder / "cells.csv", count="n")
+    fit = eh.adjust(sample, cells, "cd,age,female,educ", "mrp", multiply_by="voted")
+    table = fit.seats("vote", by="cd").filter(level="Democratic")
+    shares = table.filter(statistic="share").join(results, "cd")
+    truth = shares["clinton_vote"]
+    covered = ((shares["lower"] <= truth) & (truth <= shares["upper"])).sum()
+    error = ((shares["estimate"] - truth) ** 2).mean() ** 0.5
+    print(f"District RMSE {100 * error:.1f} points; {covered} of {shares.height} covered")
+    print("Seats:", table.filter(statistic="seats").select("estimate", "lower", "upper").row(0))
+
+
 if __name__ == "__main__":
-    main({"past_vote": past_vote, "trend": trend, "cbs88": cbs88})
+    main({"past_vote": past_vote, "trend": trend, "cbs88": cbs88, "georgia16": georgia16})

@@ -76,9 +76,10 @@ def test_it_leads_with_the_answer_and_hostile_labels_stay_text(opened, tmp_path,
         shown = " ".join(page.locator(".answer text:visible").all_text_contents())
         assert f"{level}{share:.1%}".replace(" ", "") in shown.replace(" ", "")
     headings = page.locator("h2").all_inner_texts()
-    assert headings[:6] == [
+    assert headings[:7] == [
         "Topline",
         "What to distrust",
+        "What would overturn the answer",
         "Estimates by group",
         "Methodology",
         "Balance",

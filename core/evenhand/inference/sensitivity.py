@@ -1,4 +1,4 @@
-"""The bias that a variable missing from the weights causes. Hartman and Huang (2024).
+"""The bias that a variable missing from the weights causes. Hartman and Huang (2023).
 
 The weights' error is what they lack of the ideal ones, which would know the variable too. Its
 `r_squared` is its share of the ideal weights' variance, and its `correlation` is with the

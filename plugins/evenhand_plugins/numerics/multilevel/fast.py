@@ -46,6 +46,9 @@ _FEWEST_WALKS = 0.03
 _FEWEST_WALKS_OF_SCALES = 0.15
 _MOST_WALKS = 0.5
 _WALKS_PER_REFUSAL = 5
+_FEWEST_SCALE_MOVES = 0.25
+_MANY_AREAS = 200
+_FREE = 0.7  # A rate of acceptance.
 _WORK_PER_REPORT = 300_000_000  # Multiplications: a tenth of a second or so.
 
 
@@ -70,7 +73,7 @@ class FastSampler:
         self._transposed = EffectMatrix(columns.T.copy(), values.T.copy())
         self._randoms = random.spawn(chains)
         self._chains = [self._new_chain(own) for own in self._randoms]
-        self._aim_at(self._first_stand_in(), np.ones(3), np.full(3, _MOST_WALKS / 2))
+        self._aim_at(self._first_stand_in(), np.ones(3), np.full(3, _MOST_WALKS / 2), 1.0)
         for _round in range(_PILOT_ROUNDS - 1):
             pilots, _ = self._run(max(warmup // (_PILOT_ROUNDS + 1), 1), 1, "warming up")
             self._adapt(pilots)
@@ -169,9 +172,14 @@ class FastSampler:
         misfit = 0 if self._is_gaussian else 1 - rates[REST] * rates[AREAS] * strides[REST]
         walks = np.full(3, np.clip(_WALKS_PER_REFUSAL * misfit**2, _FEWEST_WALKS, _MOST_WALKS))
         walks[SCALES] = max(walks[SCALES], _FEWEST_WALKS_OF_SCALES)
-        self._aim_at(stand_in, strides, walks)
+        # Many areas fix their scale well, so if it moves freely it can move seldom.
+        is_free = min(rates[SCALES] * strides[SCALES], 1 - misfit) > _FREE
+        is_seldom = is_free and self._elimination.areas >= _MANY_AREAS
+        self._aim_at(stand_in, strides, walks, _FEWEST_SCALE_MOVES if is_seldom else 1.0)
 
-    def _aim_at(self, stand_in: StandIn, strides: Floats, walks: Floats) -> None:
+    def _aim_at(
+        self, stand_in: StandIn, strides: Floats, walks: Floats, scale_moves: float
+    ) -> None:
         model = self._model
         maps = fit_maps(
             stand_in, self._centres, self._elimination.are_shares, self._chains[0].factors
@@ -184,6 +192,7 @@ class FastSampler:
             maps,
             strides,
             walks,
+            scale_moves,
         )
         for chain in self._chains:
             chain.tried.fill(0)

@@ -33,6 +33,7 @@ class TargetDensity(NamedTuple):
     maps: Floats
     strides: Floats  # For each move: 1 proposes afresh, and less stays nearer.
     walks: Floats  # For each move, how often a random walk takes its place.
+    scale_moves: float  # The share of the sweeps that have one, since each needs a factorisation.
 
 
 class Position(NamedTuple):
@@ -72,19 +73,20 @@ def sweep(
     height = _place_scales(target, point, factors)
     excess = _place_coefficients(target, point, factors, chain.room)
     for turn in range(len(coefficients) * thinning):
-        _copy(point, proposal)
-        walks = random.random() < target.walks[SCALES]
-        stride = _STEP / math.sqrt(len(point.parameters)) if walks else target.strides[SCALES]
-        odds = _stir(proposal.scale_deviates, stride, walks, random)
-        new_height = _place_scales(target, proposal, spare)
-        new_excess = _place_coefficients(target, proposal, spare, chain.room)
-        is_accepted = _accepts(odds + new_height + new_excess - height - excess, random)
-        _count(chain, SCALES, walks, is_accepted)
-        if is_accepted:
-            _copy(proposal, point)
-            factors, spare = spare, factors
-            height = new_height
-            excess = new_excess
+        if random.random() < target.scale_moves:
+            _copy(point, proposal)
+            walks = random.random() < target.walks[SCALES]
+            stride = _STEP / math.sqrt(len(point.parameters)) if walks else target.strides[SCALES]
+            odds = _stir(proposal.scale_deviates, stride, walks, random)
+            new_height = _place_scales(target, proposal, spare)
+            new_excess = _place_coefficients(target, proposal, spare, chain.room)
+            is_accepted = _accepts(odds + new_height + new_excess - height - excess, random)
+            _count(chain, SCALES, walks, is_accepted)
+            if is_accepted:
+                _copy(proposal, point)
+                factors, spare = spare, factors
+                height = new_height
+                excess = new_excess
 
         if target.stand_in.respondents:  # The stand-in is the likelihood.
             _stir(point.deviates, 1.0, False, random)
