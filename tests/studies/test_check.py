@@ -185,3 +185,10 @@ def test_a_level_without_a_target_is_not_merged_into_one_that_has():
         eh.adjust(sample, margins, merge_below=2, unmatched="drop").weights,
         [1] * 8 + [0],
     )
+
+
+@pytest.mark.parametrize(("method", "is_advised"), [("rake", True), ("mrp", False)])
+def test_merging_thin_levels_is_not_advised_for_a_model(volunteers, population, method, is_advised):
+    findings = eh.check(volunteers.head(100), population, "race", method).findings
+    thin = findings.filter(pl.col("finding").str.contains("under 30 respondents"))
+    assert ("merge_below" in thin["way_out"].item()) is is_advised

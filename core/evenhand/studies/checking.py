@@ -15,7 +15,7 @@ from evenhand.fits.fitting import fit_groups, fit_setup
 from evenhand.fits.groups import Group
 from evenhand.fits.setup import Setup
 from evenhand.inference.statistics import Request
-from evenhand.methods.contracts import Evidence, Weighter
+from evenhand.methods.contracts import Adjustment, Evidence, OutcomeModel, Weighter
 from evenhand.methods.diagnostics import diagnose, warnings_of
 from evenhand.problem.problem import Problem
 from evenhand.problem.support import describe_unsampled, require_support, unsampled_cells
@@ -167,7 +167,8 @@ class _Inspection:
             with self.noting(self.errors if self.errors and is_weighter else self.warnings):
                 require_support(problem, problem.population.cells([term]))
         self.warnings |= {
-            fault.message: fault for fault in (*_blanks(problem), *_thin_cells(problem))
+            fault.message: fault
+            for fault in (*_blanks(problem), *_thin_cells(problem, setup.method))
         }
         diagnoses = diagnose(Evidence(problem, None), setup.context)
         self.warn(warnings_of(diagnoses))
@@ -208,9 +209,12 @@ def _blanks(problem: Problem) -> Iterator[Fault]:
             yield Fault(f"{name} is blank for {counted(blanks, 'respondent')}.", way_out, name)
 
 
-def _thin_cells(problem: Problem) -> Iterator[Fault]:
+def _thin_cells(problem: Problem, method: Adjustment) -> Iterator[Fault]:
     population = problem.population
     least = problem.settings.small_base
+    way_out = f"They may get extreme weights; {usage('merge_below', least)} merges them."
+    if isinstance(method, OutcomeModel):
+        way_out = "Their estimates will lean on the model."
     names = problem.categories()
     one_way = population.cells([(name,) for name in names])
     for cells in one_way:
@@ -220,11 +224,7 @@ def _thin_cells(problem: Problem) -> Iterator[Fault]:
             for key in np.flatnonzero((counts > 0) & (counts < least))
         ]:
             message = f"{cells.name} has levels with under {least} respondents: {listing(thin)}."
-            yield Fault(
-                message,
-                f"They may get extreme weights; {usage('merge_below', least)} merges them.",
-                cells.name,
-            )
+            yield Fault(message, way_out, cells.name)
     if (
         len(names) > 1
         and np.prod([*map(len, one_way)], dtype=float) <= _LARGEST_CROSS_SHOWN
