@@ -55,6 +55,20 @@ JOBS = {
     },
     "method bart, 0/1 outcome": f"estimate {MIXED} -y yes -m bart",
     "method auto, 0/1 outcome": f"estimate {MIXED} -y yes -m auto",
+    "method auto": f"estimate {MIXED} -y y -m auto",
+    "method blend": f"estimate {SURVEY} -y y -m blend",
+    "method mrp, design": f"estimate {BASE} -y yes -m mrp --base-weight w --cluster area1000",
+    "method mrp, waves": f"estimate {BASE} -y yes -m mrp --wave wave --set model=~rw(wave)",
+    "method mrp, extended": f"estimate {BASE} -y q0 -m mrp --set extend=q1 --multiply-by yes",
+    "command seats": f"seats {BASE} -y q0 --by area10",
+    "command sensitivity": f"sensitivity {BASE} -y y,yes",
+    "command sensitivity, trait": f"sensitivity {BASE} -y y --trait yes",
+    "command test": f"test {BASE} -y q0,y --by region",
+    "command survival": f"survival {BASE} --time age --event yes --by sex",
+    "command regress, cox": f"regress {BASE} --formula Surv(age,yes)~educ+y --family cox",
+    "command estimate, waves": f"estimate {BASE} -y q0 --wave wave --contrast change",
+    "command estimate, saved": f"estimate {BASE} -y y --save-fit out.fit",
+    "command compare, folds": f"compare {BASE} -y yes -m mrp,gp --cross-validate respondent",
     "command weight": f"weight {BASE} -o out.csv",
     "command weight, replicates": f"weight {BASE} --variance bootstrap -o out.parquet",
     "command regress": f"regress {BASE} --formula yes~age+educ --family binomial",
@@ -136,6 +150,10 @@ def write_inputs(folder: Path, respondents: int):
             respondents,
         )[:respondents]
         sample = frame[drawn].with_columns(yes=pl.col("y") > 1, **answers)
+        sample = sample.with_columns(
+            w=random.gamma(4, size=respondents),
+            wave=random.integers(1, 5, respondents),
+        )
         sample.write_parquet(folder / f"{name}.parquet")
     frame.write_parquet(folder / "frame.parquet")
     frame.write_csv(folder / "frame.csv")

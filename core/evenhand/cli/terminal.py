@@ -12,7 +12,7 @@ import polars as pl
 
 from evenhand.fits.crosstab import Crosstab
 from evenhand.fits.fit import Fit
-from evenhand.methods.diagnostics import warnings_of
+from evenhand.methods.diagnostics import notes_besides, warnings_of
 from evenhand.problem.context import Progress
 from evenhand.report.banner import Banner
 from evenhand.report.elections import Contest
@@ -169,7 +169,7 @@ def describe(fit: Fit, *, tables: bool) -> None:
             print_table(diagnosis.table, sys.stderr, title=f"\n{name}")
         if diagnosis.summary:
             remark(diagnosis.summary)
-    for note in fit.notes:
+    for note in notes_besides(fit.notes, diagnoses):
         remark(f"Note: {note}")
     for warning in warnings_of(diagnoses):
         remark(f"Warning: {warning}")

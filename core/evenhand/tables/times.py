@@ -5,6 +5,12 @@ import polars as pl
 from evenhand.tables.levels import level_of
 
 
+def days_of(column: pl.Series) -> pl.Series:
+    """Null unless it is a date, or text that leads with the year, since 03/04 may be either."""
+    text = column.cast(pl.String).str.extract(r"^\s*(\d{4}[-/]\d\d?[-/]\d\d?)(?:[\sT]|$)")
+    return text.str.replace_all("/", "-").str.to_date("%Y-%m-%d", strict=False)
+
+
 def spell_times(frame: pl.DataFrame) -> pl.DataFrame:
     """As they are spelt in levels: 2024-03-01 09:30:00, and 30:15:00 for a duration."""
     return frame.with_columns(

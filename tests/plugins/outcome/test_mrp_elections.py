@@ -298,3 +298,16 @@ def test_shares_add_up_in_every_draw_under_a_design():
     sample = poll(600).with_columns(weight=1 / pl.col("keen"), point=pl.int_range(pl.len()) % 30)
     draws = mrp(eh.Sample(sample, base_weight="weight", cluster="point")).draws("vote", "area")
     assert_allclose(draws.reshape(-1, 3, 6).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("share", [0, 0.9])
+def test_under_a_design_a_shift_leaves_the_blank_areas_as_they_were(share):
+    rows = poll().with_columns(
+        weight=1 / pl.col("keen"), y=pl.col("left") * (pl.col("area") != "a")
+    )
+    sample = eh.Sample(rows, base_weight="weight")
+    areas = {"area": list("abcdef"), "known": [share] + [None] * 5}
+    shifted = mrp(sample, {"shift": "y:known", "areas": areas}).estimate("y", "area")
+    plain = mrp(sample).estimate("y", "area")
+    assert shifted["lower", "upper"].row(0) == pytest.approx((share, share), abs=1e-3)
+    assert_allclose(shifted["estimate", "se"][1:], plain["estimate", "se"][1:], atol=1e-3)

@@ -9,6 +9,7 @@ from evenhand.arrays import Integers
 from evenhand.errors import DataError, UsageError
 from evenhand.options import Options, option
 from evenhand.tables.dataset import Dataset
+from evenhand.tables.times import days_of
 from evenhand.usage import usage
 
 
@@ -42,11 +43,9 @@ class Cover(Options):
 
 
 def _days(sample: Dataset, name: str) -> pl.Series:
-    """Text must lead with the year, since 03/04 could be March or April."""
     column = sample.column(name)
     text = column.cast(pl.String).str.strip_chars().replace("", None)
-    days = text.str.extract(r"^(\d{4}[-/]\d\d?[-/]\d\d?)(?:[ T]|$)")
-    days = days.str.replace_all("/", "-").str.to_date("%Y-%m-%d", strict=False)
+    days = days_of(column)
     if days.count() < max(text.count(), 1):
         raise DataError(
             f"{name} must hold dates, such as 2024-03-01, and some or all of it does not.",

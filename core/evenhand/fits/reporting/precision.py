@@ -12,6 +12,7 @@ from evenhand.fits.record import FitRecord
 from evenhand.fits.reporting.disclosure import LEAST_SHOWN, rows_inside
 from evenhand.inference.differences import Estimates
 from evenhand.inference.intervals import critical_values
+from evenhand.inference.variance.influence import effective_size
 from evenhand.population.tabulator import Kind
 
 
@@ -62,12 +63,10 @@ def precision_of(
     """Of the plain average of `waves`, which are rows of the sample. It has these `shares`."""
     waves = [counted_rows(record, rows) for rows in waves]
     size = sum(map(len, waves))
-    if record.weights is None:
-        return Precision(size)
-    if size < LEAST_SHOWN:
+    if record.weights is None or size < LEAST_SHOWN:
         return Precision(size)
     weights = np.concatenate([record.weights[rows] / record.weights[rows].sum() for rows in waves])
-    kish = float(size * np.square(weights).sum() / weights.sum() ** 2)
+    kish = size / effective_size(weights)
     if record.model_answered:
         return Precision(size, kish)
     effect = kish

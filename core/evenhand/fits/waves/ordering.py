@@ -10,9 +10,8 @@ from evenhand.alignment.reader import SampleReader
 from evenhand.errors import DataError, listing
 from evenhand.problem.context import Context
 from evenhand.spec.settings import Settings
+from evenhand.tables.times import days_of
 from evenhand.tables.wave_order import are_dates, in_order_of_time, open_order
-
-_DAY = r"^\s*(\d{4}[-/]\d\d?[-/]\d\d?)(?:[ T]|$)"
 
 
 def with_order_checked(reader: SampleReader, context: Context) -> Settings:
@@ -54,11 +53,11 @@ def _orders_by_date(frame: pl.DataFrame, waves: pl.Series) -> Iterator[tuple[tup
     for column in frame:
         if not (column.dtype.is_temporal() or column.dtype == pl.String):
             continue
-        if column.dtype == pl.Duration or not _days(column.drop_nulls().head(100)).count():
+        if column.dtype == pl.Duration or not days_of(column.drop_nulls().head(100)).count():
             continue
         day = pl.col("day").cast(pl.Int32)
         spans = (
-            pl.DataFrame({"wave": waves, "day": _days(column)})
+            pl.DataFrame({"wave": waves, "day": days_of(column)})
             .drop_nulls("wave")
             .group_by("wave")
             .agg(early=day.quantile(0.25), late=day.quantile(0.75))
@@ -69,8 +68,3 @@ def _orders_by_date(frame: pl.DataFrame, waves: pl.Series) -> Iterator[tuple[tup
         pairs = itertools.pairwise(spans.iter_rows(named=True))
         if all(before["late"] < after["early"] for before, after in pairs):
             yield tuple(spans["wave"]), column.name
-
-
-def _days(column: pl.Series) -> pl.Series:
-    text = column.cast(pl.String).str.extract(_DAY).str.replace_all("/", "-")
-    return text.str.to_date("%Y-%m-%d", strict=False)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.arrays import Floats, Integers
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.spec.variables import Rows
 
 _PREDICTIONS_AT_ONCE = 8_000_000
@@ -60,6 +60,10 @@ class Predictor(ABC):
     @abstractmethod
     def predict(self, rows: Rows) -> NDArray[np.floating[Any]]:
         """The expected outcome, as parts x draws x rows."""
+
+    def is_fixed(self, rows: Rows) -> Flags:
+        """Which rows are under the totals that it meets."""
+        return np.full(len(rows), self.meets_totals)
 
     def parameters(self) -> Mapping[str, Parameter]:
         """The model's own draws, for those who want to look inside."""

@@ -18,6 +18,7 @@ from evenhand.spec.variables import Rows
 _PULLS_AT_ONCE = 10_000_000
 _LEAST_VARIANCE = 1e-6  # Of a yes or no.
 _MOST_LEVERAGE = 0.75
+_ROUNDING = 1e-6  # An estimate that varies less than this, beside its shift, is a known one.
 
 
 class Correction(NamedTuple):
@@ -102,8 +103,8 @@ def for_design(
             on_means, on_fitted = np.split(moments.covariances[:-1], 2)
             for place, domain in enumerate(range(shape[1])[block]):
                 shift, extra = respondents.correct(domain, on_means[place], on_fitted[place])
-                correction.shift[part, domain] = shift
-                if (variance := means[part, :, domain].var()) > 0:
+                if (variance := means[part, :, domain].var()) > _ROUNDING * shift**2:
+                    correction.shift[part, domain] = shift
                     correction.spread[part, domain] = extra.spread_of(variance)
     return correction
 
@@ -170,7 +171,7 @@ class _Respondents:
         self._design: Design = question.problem.design
         self._domain_of_row = question.domain_of_row
         self._clusters = clusters
-        self._meets_totals = predictor.meets_totals
+        self._is_fixed = predictor.is_fixed(question.problem.sample)
         if predictor.noise is None:
             noise = (moments.means * (1 - moments.means)).clip(min=_LEAST_VARIANCE)
         else:
@@ -206,10 +207,12 @@ class _Respondents:
         """
         pulls = self._pulls(on_mean)
         assumed = float(pulls @ on_mean)
-        if self._meets_totals:
-            return 0.0, _SamplingVariance(assumed, self._variance(pulls, assumed))
-        shares = self._weights / self._weights.sum()
         own = self._weights * (self._domain_of_row == domain)
+        # Under known totals the residuals show how the respondents lean, which must stay out.
+        if self._is_fixed.all() or own[self._is_fixed].any():
+            return 0.0, _SamplingVariance(assumed, self._variance(pulls, assumed))
+        shares = self._weights * ~self._is_fixed
+        shares /= shares.sum()
         if own.any():
             pulls_on_fitted = self._pulls(on_fitted) / own.sum()
             reliance = np.clip(pulls_on_fitted[own > 0].sum(), 0, 1) ** 2

@@ -45,8 +45,8 @@ class Chain:
         return self.problem.everyone or self.problem
 
     @cached_property
-    def _draws(self) -> int:
-        return draws_for(self.options, self._map(self.options, self.problem, self.context))
+    def _outcome_map(self) -> CoefficientMap:
+        return self._map(self.options, self.problem, self.context)
 
     def _map(self, options: MrpOptions, problem: Problem, context: Context) -> CoefficientMap:
         formula, areas = options.specify(problem, context)
@@ -61,8 +61,11 @@ class Chain:
         context: Context,
     ) -> Predictor:
         known = self.known_shares(problem, outcome)
-        coefficient_map = self._map(options, problem, context.quiet())
-        model = fit_mapped(options, coefficient_map, problem, outcome, context, self._draws)
+        own_map = self._outcome_map
+        draws = draws_for(self.options, own_map)
+        if problem is not self.problem:
+            own_map = self._map(options, problem, context.quiet())
+        model = fit_mapped(options, own_map, problem, outcome, context, draws)
         if splits:
             model = Wrapped(model, Membership(splits))
 

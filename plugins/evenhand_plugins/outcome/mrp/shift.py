@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.plugin import FitError, Floats, Predictor, Rows
+from evenhand.plugin import FitError, Flags, Floats, Predictor, Rows
 from evenhand.toolkit import Parameter, in_order_of_domains
 from evenhand_plugins.outcome.mrp.known_shares import KnownShares
 from evenhand_plugins.outcome.mrp.membership import Wrapped
@@ -28,7 +28,9 @@ class Shifted(Wrapped):
         population: Callable[[], Iterable[Rows]],
     ) -> None:
         super().__init__(plain, plain.membership)
-        self.meets_totals = True
+        # A share of 0 says who does not stand, and nothing of the others.
+        self._is_known = (known.shares > 0).any(axis=1)
+        self.meets_totals = bool(self._is_known.any())
         self._known = known
         self._population = population
         # Levels x draws x areas.
@@ -49,6 +51,9 @@ class Shifted(Wrapped):
         return self._shares(rows)[-self.parts :]
 
     totals = Predictor.totals
+
+    def is_fixed(self, rows: Rows) -> Flags:
+        return np.append(self._is_known, False)[self._known.areas.locate(rows)]
 
     def parameters(self) -> dict[str, Parameter]:
         areas, shares = self._known
