@@ -14,6 +14,8 @@ from evenhand.report.row_chart import Mark, RowChart
 WHOLE_ADJUSTMENT = "(all)"
 UNMEASURED = "(unmeasured)"
 _MOST_TIMES = 100
+_OF_RATIO = "log "  # Clinicians read ratios, not their logarithms.
+_ON_ITS_SCALE = "^(full_)?(estimate|lower|upper)$|^threshold$"
 _IN_POINTS = ("lead", "in share", "in lead")
 
 type Row = Mapping[str, Any]
@@ -30,13 +32,16 @@ def _keys(table: pl.DataFrame) -> list[str]:
 
 
 def by_estimand(table: pl.DataFrame) -> list[pl.DataFrame]:
-    """Those that have an estimate."""
-    return table.drop_nulls("full_estimate").partition_by(_keys(table))
+    """Those that have an estimate, with any leads first."""
+    parts = table.drop_nulls("full_estimate").partition_by(_keys(table))
+    return sorted(parts, key=lambda rows: not rows["statistic"][0].endswith("lead"))
 
 
 def findings(table: pl.DataFrame, wording: Callable[[str], str]) -> Iterator[Finding]:
     keys = _keys(table)
     for rows in by_estimand(table):
+        if rows["statistic"][0].startswith(_OF_RATIO):
+            rows = rows.with_columns(pl.col(_ON_ITS_SCALE).exp())
         first = rows.row(0, named=True)
         estimand = _Estimand(first, rows, _title(first, keys, wording))
         if "share" in rows.columns[len(keys) :]:
@@ -54,7 +59,9 @@ def _title(row: Row, keys: list[str], wording: Callable[[str], str]) -> str:
         parts.append(f"{row['group']} less {row['other']}")
     else:
         parts += [f"{name} {'(blank)' if row[name] is None else row[name]}" for name in groups]
-    return ", ".join(filter(None, parts))
+    title = ", ".join(filter(None, parts))
+    is_ratio = row["statistic"].startswith(_OF_RATIO)
+    return f"{title} ({row['statistic'].removeprefix(_OF_RATIO)})" if is_ratio else title
 
 
 def _times(multiple: float) -> str:
@@ -84,8 +91,10 @@ class _Estimand:
         kind = row["statistic"].partition(" ")[0]
         if threshold in (row["full_lower"], row["full_upper"]):
             return "put the true value outside the interval"
-        if threshold == 0 and kind not in ("share", "mean"):
-            return f"erase the {'association' if kind == 'coefficient' else kind}"
+        if (kind, threshold) in (("coefficient", 0), ("log", 1)):
+            return "erase the association"
+        if threshold == 0 and kind in ("lead", "difference", "change"):
+            return f"erase the {kind}"
         return f"move it to {self._show(threshold)}"
 
     def leaving_out(self) -> Finding:
@@ -95,6 +104,8 @@ class _Estimand:
         sentences = [f"The estimate is {full}."]
         if row["estimate"] is None:
             sentences = [f"The estimate of {full} could not be made without any of its variables."]
+        elif row["threshold"] is None and row["full_lower"] is not None:
+            sentences.append("The targets fix it, so no trait could move it.")
         elif is_whole:
             sentences += self._beside_unadjusted()
         elif not row["shift"]:
@@ -133,7 +144,8 @@ class _Estimand:
         times = _times(row["multiple"])
         yield f"An unmeasured trait {times} as strong as {name} would {self._goal}."
         if row["multiple_for_interval"] is not None:
-            yield f"One {_times(row['multiple_for_interval'])} as strong would put that in doubt."
+            times = _times(row["multiple_for_interval"])
+            yield f"With one {times} as strong, sampling error could do the rest."
         elif row["threshold"] not in (row["full_lower"], row["full_upper"]):
             yield "Sampling error alone could do the same."
 
@@ -187,7 +199,9 @@ class _Estimand:
         chart = RowChart(
             name=f"sensitivity {self._title}",
             title=f"{self._title}: {subject}",
-            caption="" if threshold is None else f"The upright line is at {self._show(threshold)}.",
+            caption=""
+            if threshold is None
+            else f"A shift to the upright line, at {self._show(threshold)}, would {self._goal}.",
             marks=marks,
             show=self._show,
             columns=("Estimate", "Interval", ""),

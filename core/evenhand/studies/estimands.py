@@ -12,6 +12,8 @@ from evenhand.inference.regression.likelihood import INTERCEPT
 from evenhand.usage import usage
 
 FIGURES = ("estimate", "se", "lower", "upper", "n")
+# An ordinal model's thresholds are named LOW|HIGH.
+IS_SLOPE = (pl.col("term") != INTERCEPT) & ~pl.col("term").str.contains(r"^[^\[]*\|")
 _CONTRASTS = {"difference": Fit.differences, "change": Fit.changes}
 _OF_CONTRASTS = {"difference": "estimate", "smaller_n": "n"}
 _OTHER_COLUMNS = ("statistic", "effective_n", "answered", "method", "small_base", "p_value")
@@ -64,7 +66,7 @@ class Estimands:
         for term in self.terms:
             if term not in (*known, *found.select(named)["term"]):
                 raise UsageError(f"The regression has no term {term!r}.", suggest(term, known))
-        is_wanted = pl.col("term") != INTERCEPT
+        is_wanted = IS_SLOPE
         if self.terms or known == [INTERCEPT]:
             is_wanted = pl.any_horizontal(
                 own.is_in(list(self.terms or known)) for own in (pl.col("term"), named)

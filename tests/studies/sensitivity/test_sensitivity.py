@@ -219,3 +219,24 @@ def test_a_report_withholds_a_coefficient_that_is_one_respondents(sample, popula
     text = text_of(fit, tmp_path / "a.html")
     assert "bmi, age." in text
     assert "bmi, alone" not in text
+
+
+def test_a_trait_meets_its_share_under_trimming_and_has_its_own_in_each_wave(sample, population):
+    rows = sample.with_columns(t=pl.when(wave=0).then("diabetes").otherwise("exercises"))
+    fit = eh.adjust(rows, population, ON, wave="wave", trim="0.3,4")
+    table = fit.sensitivity("t", trait="t", shares=[0.03])
+    assert_allclose(table["estimate"], 0.03)
+    assert_allclose(table["adjusted_share"], fit.estimate("t")["estimate"])
+    assert table["lower"].min() == 0
+
+
+def test_a_report_gives_ratios_leads_first_and_no_threat_to_a_target(sample, population, tmp_path):
+    fit = eh.adjust(sample, population, ON, lead={"health": {"gap": "Good-Fair"}})
+    fit.sensitivity("health")
+    fit.sensitivity("sex")
+    fit.sensitivity(formula="diabetes ~ bmi", family="binomial")
+    text = text_of(fit, tmp_path / "a.html").partition("What would overturn the answer")[2]
+    ratio = fit.regress("diabetes ~ bmi", "binomial", ratios=True)["ratio"][1]
+    assert text.startswith(" health, gap.")
+    assert "The targets fix it" in text
+    assert f"bmi (odds ratio). The estimate is {ratio:.3f}" in text

@@ -60,7 +60,7 @@ def regression_table(
     from scipy.special import stdtr
 
     chosen = find_family(family)
-    if ratios and not chosen.has_ratios:
+    if ratios and not chosen.ratio:
         raise UsageError(
             f"The coefficients of a {chosen.name} regression are differences, not logs of ratios.",
             f"Leave out {usage('ratios', True)}, or for ratios of means use "

@@ -17,17 +17,17 @@ class Family(NamedTuple):
     likelihood: type[Likelihood]
     # Unbounded scores can leave a variance to a few rows. Fewer than this many limit its freedom.
     few_rows: int = 0
-    has_ratios: bool = True
+    ratio: str | None = "odds ratio"  # What a slope is the log of.
     takes_offset: bool = True
     needs_intercept: bool = False  # Thresholds or a baseline take its place.
     has_baseline: bool = False  # One for each of its strata, and it is no coefficient.
 
 
 FAMILIES = {
-    "gaussian": Family("linear", responses.Number, Gaussian, has_ratios=False),
+    "gaussian": Family("linear", responses.Number, Gaussian, ratio=None),
     "binomial": Family("logistic", responses.Binary, Binomial),
-    "poisson": Family("Poisson", responses.Count, Poisson, few_rows=10),
-    "gamma": Family("gamma", responses.Amount, Gamma, few_rows=20),
+    "poisson": Family("Poisson", responses.Count, Poisson, few_rows=10, ratio="rate ratio"),
+    "gamma": Family("gamma", responses.Amount, Gamma, few_rows=20, ratio="ratio of means"),
     "ordinal": Family("ordinal", responses.OrderedLevels, ProportionalOdds, needs_intercept=True),
     "multinomial": Family("multinomial", responses.Levels, Multinomial, takes_offset=False),
     "cox": Family(
@@ -35,6 +35,7 @@ FAMILIES = {
         responses.TimeToEvent,
         ProportionalHazards,
         few_rows=10,
+        ratio="hazard ratio",
         needs_intercept=True,
         has_baseline=True,
     ),

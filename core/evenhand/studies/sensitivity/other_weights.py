@@ -36,7 +36,7 @@ def weights_by_row(fit: WeightedFit) -> Floats:
 def under(fit: WeightedFit, weights: Floats) -> WeightedFit:
     """`weights` are for the rows of the sample's table. Any but the positive are left out."""
     problem = fit.problem.reweighted(weights[fit.problem.positions])
-    settings = replace(problem.settings, variance=None, replicates=None, scale="mean")
+    settings = replace(problem.settings, variance=None, replicates=None, trim=None, scale="mean")
     method = _Given(select=None)
     setup = replace(fit.setup, method=method, on=[], context=fit.context.quiet())
     setup.problem = replace(

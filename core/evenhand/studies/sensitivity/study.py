@@ -14,11 +14,13 @@ from evenhand.fits.fallback_fit import FallbackFit
 from evenhand.fits.fit import Fit
 from evenhand.fits.imputations.pooled_fit import PooledFit
 from evenhand.fits.weighted_fit import WeightedFit
+from evenhand.inference.domains import sample_domains
+from evenhand.inference.regression.families import find_family
 from evenhand.inference.sensitivity import Strength, bias, robustness_values, strength_of
 from evenhand.inference.statistics import Request
 from evenhand.inference.table import own_column_error
 from evenhand.report.sensitivity import UNMEASURED, WHOLE_ADJUSTMENT
-from evenhand.studies.estimands import FIGURES, Estimands
+from evenhand.studies.estimands import FIGURES, IS_SLOPE, Estimands
 from evenhand.studies.sensitivity.other_weights import under, weights_by_row
 from evenhand.studies.sensitivity.refits import adjustment_variables, calibrated, without
 from evenhand.studies.sensitivity.traits import Tilt, Trait
@@ -27,6 +29,7 @@ from evenhand.usage import usage
 
 _ENDS = ("estimate", "lower", "upper")
 _OWN_COLUMNS = {"variable", "share", "full_estimate", "shift", "threshold", "multiple", "failure"}
+_ROUNDING = 1e-9
 _USUAL_SHARES = np.arange(1, 20) / 20
 
 
@@ -61,6 +64,12 @@ class Sensitivity:
         """A row for each share that the population might have of a trait."""
         if isinstance(self.fit, PooledFit):
             raise _needs_weights("A trait's share")
+        if self._is_readjusted:
+            raise UsageError(
+                f"{usage('blanks', 'adjust')} gives each outcome weights of its own, and a trait "
+                "is tried on one set.",
+                f"Keep those who answered with {usage('sample_where')} instead.",
+            )
         if not all(0 < share < 1 for share in shares or ()):
             raise UsageError(f"{usage('shares')} lie between 0 and 1.", "Write 40% as 0.4.")
         fit = self.fit.refit()
@@ -72,8 +81,9 @@ class Sensitivity:
         weights = weights_by_row(weighted)
         tilt = Tilt(weighted, weights, trait)
         before = self._estimates_under(weighted, weights)
+        adjusted = self._of_own_wave(tilt.shares, weights)
         tables = []
-        for share in shares or sorted([tilt.share, *_USUAL_SHARES]):
+        for share in shares or _USUAL_SHARES:
             fit.context.progress(f"giving {trait.label} a share of {share:.0%}")
             try:
                 if (tilted := tilt.to(share)) is None:
@@ -83,8 +93,16 @@ class Sensitivity:
                 raise
             except EvenhandError as error:
                 rows = self._failed(trait.label, error)
-            tables.append(rows.with_columns(share=share, adjusted_share=tilt.share))
+            tables.append(rows.with_columns(share=share, adjusted_share=adjusted))
         return self._by_estimand(tables, pl.col("share"))
+
+    def _of_own_wave(self, values: Floats, weights: Floats) -> pl.Series:
+        """For each estimand. One that spans the waves gets their mean."""
+        wave = self.fit.wave
+        if wave is None or wave not in self._keys:
+            return pl.Series([values.mean()] * self._full.height)
+        waves = sample_domains(self.fit.setup.reader, [wave], np.flatnonzero(weights > 0))
+        return self._full[wave].replace_strict(waves.labels[wave], values, default=None)
 
     def at_strength(self, r_squared: float, correlation: float) -> pl.DataFrame:
         """The estimates if a trait of this strength were adjusted for."""
@@ -111,15 +129,25 @@ class Sensitivity:
         nearer_end = pl.when(upper - estimate < estimate - lower).then(upper).otherwise(lower)
         is_plain = pl.col("statistic").is_in(["share", "mean"])
         usual = pl.when(is_plain).then(nearer_end).otherwise(0.0)
-        return table.with_columns(
-            threshold=usual if self.threshold is None else pl.lit(self.threshold, pl.Float64),
-        )
+        threshold = usual if self.threshold is None else pl.lit(self.threshold, pl.Float64)
+        # No trait can move what the targets fix.
+        is_fixed = (pl.col("se") < _ROUNDING * estimate.abs()).fill_null(False)
+        return table.with_columns(threshold=pl.when(~is_fixed).then(threshold))
 
     def _statistics(self, table: pl.DataFrame) -> pl.Series:
         """What each row is, which says how to read its figures."""
         estimands = self.estimands
         if estimands.formula:
-            return pl.Series(["coefficient"] * table.height)
+            ratio = find_family(estimands.family).ratio
+            if ratio and self.threshold == 1:
+                raise UsageError(
+                    f"The threshold is of the coefficient, which is the log of the {ratio}.",
+                    "For a ratio of 1, leave it out.",
+                )
+            statistic = f"log {ratio}" if ratio else "coefficient"
+            return table.select(
+                pl.when(IS_SLOPE).then(pl.lit(statistic)).otherwise(pl.lit("coefficient")),
+            ).to_series()
         kinds: dict[tuple[str, str | None], str] = {}
         request = Request("mean")
         for own in self.fit._estimates(
@@ -144,11 +172,15 @@ class Sensitivity:
         own = table.cast(keys.schema, strict=False)
         return keys.join(own, self._keys, "left", nulls_equal=True, maintain_order="left")
 
+    @property
+    def _is_readjusted(self) -> bool:
+        return isinstance(self.fit, WeightedFit) and self.fit.problem.settings.blanks == "adjust"
+
     @cached_property
     def _weighted(self) -> WeightedFit | None:
         """The fit, if one set of weights gives its estimates."""
         fit = self.fit
-        is_mixed = isinstance(fit, FallbackFit | PooledFit)
+        is_mixed = isinstance(fit, FallbackFit | PooledFit) or self._is_readjusted
         return fit if isinstance(fit, WeightedFit) and not is_mixed else None
 
     @cached_property
@@ -174,7 +206,8 @@ class Sensitivity:
         # What is left of a shift of 0 is rounding.
         shifts = np.where(np.abs(shifts) < 1e-7 * full["se"].to_numpy(), 0, shifts)
         gaps = (full["estimate"] - full["threshold"]).to_numpy()
-        beyond = np.fmax(full["lower"] - full["threshold"], full["threshold"] - full["upper"])
+        threshold = full["threshold"].to_numpy()
+        beyond = np.fmax(full["lower"].to_numpy() - threshold, threshold - full["upper"].to_numpy())
         with np.errstate(invalid="ignore", divide="ignore"):
             figures = {
                 "multiple": np.abs(gaps / shifts),
@@ -199,7 +232,7 @@ class Sensitivity:
             "statistic",
             *self._keys[1:],
             pl.lit(variable).alias("variable"),
-            pl.col(_ENDS) + shift,
+            *(_within_range(pl.col(end) + shift).alias(end) for end in _ENDS),
             full_estimate="estimate",
             full_lower="lower",
             full_upper="upper",
@@ -217,6 +250,10 @@ class Sensitivity:
         table = pl.concat(tables, how="diagonal_relaxed")
         table = table.sort("place", order, nulls_last=True, maintain_order=True)
         return table.select(pl.exclude("place", "n", "failure"), "n", "failure")
+
+
+def _within_range(figure: pl.Expr) -> pl.Expr:
+    return pl.when(pl.col("statistic") == "share").then(figure.clip(0, 1)).otherwise(figure)
 
 
 def _needs_weights(subject: str) -> UsageError:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evenhand.alignment.cells import cross_keys
+from evenhand.alignment.level_lists import LevelNames
 from evenhand.alignment.outcomes import read_outcome
 from evenhand.alignment.reader import SampleReader
 from evenhand.arrays import Flags, Floats, Integers
-from evenhand.errors import DataError, UsageError, listing, suggest
+from evenhand.errors import DataError, UsageError, listing
 from evenhand.fits.fit import Fit
 from evenhand.problem.problem import Problem
 from evenhand.spec.variables import Category, split_cross
-from evenhand.tables.levels import match_key
 from evenhand.usage import usage
 
 _LEAST_RESPONDENTS = 10  # On each side.
@@ -31,7 +31,7 @@ class Trait(NamedTuple):
 
     @classmethod
     def read(cls, reader: SampleReader, text: str) -> Trait:
-        """A 0/1 column, or VARIABLE:LEVEL."""
+        """A 0/1 column, or VARIABLE:LEVEL+LEVEL."""
         name, *level = [text] if text in reader.sample.frame else split_cross(text)
         outcome = read_outcome(reader, name)
         if not level and outcome.levels is None and outcome.is_share:
@@ -45,9 +45,8 @@ class Trait(NamedTuple):
                 f"with {usage('define')}.",
             )
         wanted = ":".join(level)
-        is_wanted = np.array([match_key(own) == match_key(wanted) for own in category.levels])
-        if not is_wanted.any():
-            raise DataError(f"{name} has no level {wanted!r}.", suggest(wanted, levels))
+        named = LevelNames(levels, reader.answers.codebook(name).codes).of_sum(wanted)
+        is_wanted = np.array([own in named for own in category.levels])
         return cls(name, f"{name}:{wanted}", np.where(outcome.answered, is_wanted[codes], np.nan))
 
 
@@ -71,12 +70,11 @@ class Tilt:
         self._held = sparse.hstack(held, format="csr")[self._rows]
 
     @property
-    def share(self) -> float:
-        """Under the weights as they are."""
-        answered = ~np.isnan(self._values)
-        return float(
-            np.average(self._values[answered], weights=self._weights[self._rows][answered])
-        )
+    def shares(self) -> Floats:
+        """Of each wave in turn, under the weights as they are."""
+        weights = self._weights[self._rows] * ~np.isnan(self._values)
+        having = np.bincount(self._waves, weights * (self._values == 1))
+        return np.asarray(having / np.bincount(self._waves, weights))
 
     def to(self, share: float) -> Floats | None:
         """None where the other totals do not allow it."""
