@@ -21,9 +21,10 @@ PUBLIC = {
         reference_rows require_filled run targets_for
     """,
     "evenhand.connector": """
-        Band DECORATION DecimalMark Factor Key Labels MINUS MISSING Measure NUMBER Number
-        TextFormat evident_mark factorize_all holds_scales is_weight_column secrets_of spell_times
-        without_password write_workbook
+        Band Batches DECORATION DecimalMark Distributed Factor Key Labels MINUS MISSING Measure
+        NUMBER NewColumns Number TextFormat evident_mark factorize_all holds_scales
+        is_weight_column secrets_of spell_times whole_if_possible with_numbers without_password
+        write_workbook
     """,
     "evenhand.testing": """
         check_source checks_for people

@@ -1,11 +1,13 @@
 """What a connector needs besides the contract, if it answers a table's questions itself."""
 
 from evenhand.report.workbooks import write_workbook
-from evenhand.tables.connector import holds_scales, is_weight_column
+from evenhand.tables.batches import Batches
+from evenhand.tables.connector import Distributed, NewColumns, holds_scales, is_weight_column
 from evenhand.tables.factors import Factor, factorize_all
 from evenhand.tables.labels import Labels
 from evenhand.tables.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMark, evident_mark
 from evenhand.tables.passwords import secrets_of, without_password
+from evenhand.tables.plain_numbers import whole_if_possible, with_numbers
 from evenhand.tables.table import Band, Key, Measure, Number, TextFormat
 from evenhand.tables.times import spell_times
 
@@ -15,11 +17,14 @@ __all__ = [
     "MISSING",
     "NUMBER",
     "Band",
+    "Batches",
     "DecimalMark",
+    "Distributed",
     "Factor",
     "Key",
     "Labels",
     "Measure",
+    "NewColumns",
     "Number",
     "TextFormat",
     "evident_mark",
@@ -28,6 +33,8 @@ __all__ = [
     "is_weight_column",
     "secrets_of",
     "spell_times",
+    "whole_if_possible",
+    "with_numbers",
     "without_password",
     "write_workbook",
 ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evenhand.connector import Batches
 from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError
 from evenhand.toolkit import listing, suggest
 from evenhand_connectors.databases.connections import Database, sql_table, starts_with
@@ -35,7 +36,7 @@ class DuckDBConnector:
         found = _lineage(source)
         return found.files if found else []
 
-    def write(self, rows: Dataset, destination: Destination) -> bool:
+    def write(self, rows: Dataset | Batches, destination: Destination) -> bool:
         path = destination.path
         location = destination.location
         is_file = path is not None and (_is_duckdb_file(path) or path.suffix.lower() == ".duckdb")
@@ -51,6 +52,8 @@ class DuckDBConnector:
         database = Database(str(path or "the database"), "duckdb", connect, borrowed=not path)
         write_table(database, rows, destination)
         return True
+
+    write_batches = write
 
 
 def _executor(source: Source) -> DuckDBExecutor | None:

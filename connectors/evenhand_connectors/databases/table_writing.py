@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 from sqlglot import exp
 
-from evenhand.connector import holds_scales, is_weight_column
+from evenhand.connector import Batches, holds_scales, is_weight_column, with_numbers
 from evenhand.plugin import DataError, Dataset, Destination, UsageError
 from evenhand.toolkit import listing, matching_name, usage
 from evenhand_connectors.databases.connections import Database, frame_of_rows
@@ -20,14 +20,13 @@ from evenhand_connectors.databases.replacing import (
     replace_table,
 )
 from evenhand_connectors.databases.statements import Writer
-from evenhand_connectors.files.writers import with_numbers
 from evenhand_connectors.sql.relations import table_named
 
 # The engines whose transactions cover changes to a table's columns.
 _DIALECTS = ("duckdb", "postgres", "sqlite")
 
 
-def write_table(database: Database, rows: Dataset, destination: Destination) -> None:
+def write_table(database: Database, rows: Dataset | Batches, destination: Destination) -> None:
     if destination.table is None:
         raise UsageError(
             f"No table of {database.name} was named to write.",
@@ -45,7 +44,9 @@ def write_table(database: Database, rows: Dataset, destination: Destination) -> 
             connection.commit()
 
 
-def _write(writer: Writer, database: str, rows: Dataset, destination: Destination) -> None:
+def _write(
+    writer: Writer, database: str, rows: Dataset | Batches, destination: Destination
+) -> None:
     table = table_named(str(destination.table))
     scales = table_named(f"{destination.table}_scales")
     has_scales = destination.scales is not None
@@ -76,7 +77,9 @@ def _write(writer: Writer, database: str, rows: Dataset, destination: Destinatio
         outdated = set()
 
     with writer.transaction():
-        if is_update:
+        if isinstance(rows, Batches):
+            _store_batches(writer, table, rows)
+        elif is_update:
             _update(writer, table, existing, rows, destination, outdated)
         else:
             _store(writer, table, with_numbers(rows, rows.decoded()))
@@ -89,6 +92,26 @@ def _store(writer: Writer, table: exp.Table, frame: pl.DataFrame) -> None:
         replace_table(writer, table, frame)
     else:
         writer.create(table, frame)
+
+
+def _store_batches(writer: Writer, table: exp.Table, batches: Batches) -> None:
+    too_large = _too_large(writer, batches)
+    frames = (
+        frame.with_columns(frame.get_column(name).cast(pl.String) for name in too_large)
+        for frame in batches.typed()
+    )
+    _store(writer, table, next(frames))
+    for frame in frames:
+        writer.insert(table, frame)
+
+
+def _too_large(writer: Writer, batches: Batches) -> set[str]:
+    """The columns that are stored as text in any batch, for whole numbers beyond 64 bits."""
+    head = batches.head.frame
+    if not any(dtype.is_decimal() or dtype in (pl.UInt64, pl.Int128) for dtype in head.dtypes):
+        return set()
+    usual = set(writer.column_types(head))
+    return {name for frame in batches for name, _ in set(writer.column_types(frame)) - usual}
 
 
 def _old_scales(writer: Writer, scales: exp.Table, destination: Destination) -> pl.DataFrame | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evenhand.connector import secrets_of, without_password
+from evenhand.connector import Batches, secrets_of, without_password
 from evenhand.plugin import DataError, Dataset, Destination, Source, Table, UsageError
 from evenhand.toolkit import suggest
 from evenhand_connectors.databases.connections import Database, sql_table, starts_with
@@ -42,13 +42,15 @@ class WarehouseConnector:
     def files_read(self, source: Source) -> Sequence[str]:
         return []
 
-    def write(self, rows: Dataset, destination: Destination) -> bool:
+    def write(self, rows: Dataset | Batches, destination: Destination) -> bool:
         if (database := _database(destination, writing=True)) is None:
             return False
         from evenhand_connectors.databases.table_writing import write_table
 
         write_table(database, rows, destination)
         return True
+
+    write_batches = write
 
 
 def _database(source: Source, *, writing: bool) -> Database | None:

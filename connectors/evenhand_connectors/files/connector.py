@@ -3,7 +3,7 @@
 import glob
 from pathlib import Path
 
-from evenhand.connector import without_password
+from evenhand.connector import Batches, without_password
 from evenhand.plugin import DataError, Dataset, Destination, Source, Table
 from evenhand.toolkit import suggest
 from evenhand_connectors.embedded import Embedded
@@ -12,7 +12,7 @@ from evenhand_connectors.files.contents import Contents
 from evenhand_connectors.files.json_tables import read_json
 from evenhand_connectors.files.labelled.reading import READERS, read_labelled
 from evenhand_connectors.files.parquet_times import with_own_times
-from evenhand_connectors.files.writers import write_file
+from evenhand_connectors.files.writers import write_file, write_file_in_batches
 from evenhand_connectors.frames import FrameTable
 
 
@@ -39,6 +39,11 @@ class FileConnector:
         if destination.path is None or destination.table is not None:
             return False
         return write_file(rows, destination.path)
+
+    def write_batches(self, batches: Batches, destination: Destination) -> bool:
+        if destination.path is None or destination.table is not None:
+            return False
+        return write_file_in_batches(batches, destination.path)
 
     def _open_file(self, path: Path, source: Source) -> Table:
         suffix = path.suffix.lower()

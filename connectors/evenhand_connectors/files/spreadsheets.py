@@ -11,10 +11,10 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.connector import TextFormat, evident_mark
+from evenhand.connector import TextFormat, evident_mark, whole_if_possible
 from evenhand.plugin import DataError, Source, UsageError
 from evenhand.toolkit import listing, matching_name, suggest
-from evenhand_connectors.files.contents import Contents, whole_if_possible
+from evenhand_connectors.files.contents import Contents
 from evenhand_connectors.files.headers import footnotes, read_header
 from evenhand_connectors.files.text_layout import PROBE_ROWS
 

@@ -1,13 +1,14 @@
 """Writes each kind of file, whole or not at all."""
 
-from collections.abc import Callable
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
 
-from evenhand.connector import TextFormat, spell_times, write_workbook
+from evenhand.connector import Batches, TextFormat, spell_times, with_numbers, write_workbook
 from evenhand.plugin import DataError, Dataset, draft_of
-from evenhand_connectors.files.contents import whole_if_possible
 from evenhand_connectors.files.labelled.writing import write_spss, write_stata
 
 
@@ -16,43 +17,61 @@ def write_file(rows: Dataset, path: Path) -> bool:
     if (suffix := path.suffix.lower()) == ".xlsx":
         write_workbook(with_numbers(rows, rows.decoded()), path, rows.header)
     elif suffix in _WRITERS:
-        try:
-            with draft_of(path) as draft:
-                _WRITERS[suffix](rows, draft)
-        except pl.exceptions.PolarsError as error:
-            raise DataError(f"Cannot write {path}: {error}.") from None
+        with _drafted(path) as draft:
+            _WRITERS[suffix](rows, draft)
     return suffix in (".xlsx", *_WRITERS)
 
 
-def with_numbers(rows: Dataset, frame: pl.DataFrame) -> pl.DataFrame:
-    """Text from a file without types becomes numbers where nothing is lost.
-
-    So 007 and 48% stay text, and so does 1.1 beside 1.10.
-    """
-    if rows.text_format is None or not rows.text_format.separator:
-        return frame
-    mark = rows.text_format.decimal or "."
-
-    def convert(column: pl.Series) -> pl.Series:
-        plain = rf"^-?(0|[1-9][0-9]{{0,14}})([{mark}][0-9]+)?([eE][-+][0-9]{{1,2}})?$"
-        if column.dtype != pl.String or not column.count() or not column.str.contains(plain).all():
-            return column
-        numbers = column.str.replace(",", ".", literal=True).cast(pl.Float64)
-        return whole_if_possible(numbers) if numbers.n_unique() == column.n_unique() else column
-
-    return pl.DataFrame(
-        {
-            column.name: column if column.name in rows.defined else convert(column.alias(""))
-            for column in frame
-        },
-    )
+def write_file_in_batches(batches: Batches, path: Path) -> bool:
+    """False unless the format can be written a part at a time."""
+    suffix = path.suffix.lower()
+    if suffix not in (".csv", ".tsv", ".parquet"):
+        return False
+    with _drafted(path) as draft:
+        if suffix == ".parquet":
+            _write_parquet_batches(batches, draft)
+        else:
+            _write_text(batches.head, draft, "\t" if suffix == ".tsv" else None, batches)
+    return True
 
 
-def _write_text(rows: Dataset, path: Path, separator: str | None = None) -> None:
+@contextlib.contextmanager
+def _drafted(path: Path) -> Iterator[Path]:
+    try:
+        with draft_of(path) as draft:
+            yield draft
+    except pl.exceptions.PolarsError as error:
+        raise DataError(f"Cannot write {path}: {error}.") from None
+
+
+def _write_parquet_batches(batches: Batches, path: Path) -> None:
+    from pyarrow import ArrowException, parquet
+
+    tables = (frame.to_arrow(compat_level=pl.CompatLevel.oldest()) for frame in batches.typed())
+    try:
+        first = next(tables)
+        with parquet.ParquetWriter(path, first.schema, compression="zstd") as writer:
+            for table in itertools.chain([first], tables):
+                writer.write_table(table)
+    except ArrowException as error:
+        raise DataError(f"Cannot write {path.name}: {error}.") from None
+
+
+def _write_text(
+    rows: Dataset,
+    path: Path,
+    separator: str | None = None,
+    further: Iterable[pl.DataFrame] = (),
+) -> None:
     style = rows.text_format or TextFormat()
     separator = separator or (";" if style.separator == ";" else ",")
+    has_comma = style.decimal == ","
     with path.open("wb") as file:
-        rows.write_csv(file, separator, decimal_comma=style.decimal == ",")
+        rows.write_csv(file, separator, decimal_comma=has_comma)
+        for frame in map(spell_times, further):
+            frame.write_csv(
+                file, separator=separator, include_header=False, decimal_comma=has_comma
+            )
 
 
 def _write_json(rows: Dataset, path: Path) -> None:

@@ -1,109 +1,32 @@
-"""The commands that fit one method."""
+"""The commands that fit one method, and give a table of its results."""
 
-import dataclasses
-import io
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import click
 import polars as pl
-from click.core import ParameterSource
 
 from evenhand.cli import parameters
 from evenhand.cli.arguments import (
-    adjust_as_given,
-    stated,
     take_destination,
-    take_pages,
 )
+from evenhand.cli.fitting import fitted, saving
 from evenhand.cli.jobs import Saveable
 from evenhand.cli.terminal import (
-    describe,
     print_crosstab,
     print_result,
     print_seats,
     print_sensitivity,
-    progress_bar,
 )
 from evenhand.errors import UsageError
 from evenhand.fits.fit import Fit
-from evenhand.fits.saving.archive import is_saved_fit
-from evenhand.functions import load
 from evenhand.inference.regression.families import FAMILIES
 from evenhand.inference.statistics import STATISTICS
-from evenhand.problem.context import Progress
-from evenhand.tables.times import spell_times
 
-_saving: parameters.Decorator[Any] = parameters.together(
-    parameters.save_weights,
-    click.option(
-        "--save-fit",
-        metavar="FILE",
-        help="Also save the fit, with the respondents' rows, to stand in for SAMPLE later.",
-    ),
-    click.option("--join", metavar="FILE", help="Add this table's columns to the fit, by --id."),
-    click.option(
-        "--refit-population",
-        metavar="SOURCE",
-        help="Where a saved fit's population is now, for what needs the adjustment again.",
-    ),
-)
-
-_NEEDS_FILE = ("Replicate weights come with a second file, of their scales.", "Add -o FILE.")
 _FOR_SEATS = "mrp"
 _OF_ESTIMANDS = ("by", "contrast", "formula", "family", "terms")
 _OF_SENSITIVITY = (*_OF_ESTIMANDS, "threshold", "trait", "shares", "strength")
 _CONTRASTS = {"difference": Fit.differences, "ratio": Fit.ratios, "change": Fit.changes}
-
-
-@click.command(cls=Saveable)
-@parameters.adjustment
-@parameters.diagnostics
-@parameters.setting("scale")
-@parameters.multiply_by
-@click.option(
-    "--weight-name",
-    default="adjusted_weight",
-    show_default=True,
-    metavar="NAME",
-    help="The new column.",
-)
-@parameters.results
-@parameters.reporting
-@_saving
-def weight(weight_name: str, **given: Any) -> None:
-    """Add a column of weights to SAMPLE.
-
-    With a --variance from replicates, also add those, and write their scales to OUTPUT.scales.csv.
-    """
-    replace = given["replace"]
-    output = take_destination(given)
-    form = given.pop("format") or "csv"
-    wants_replicates = given["replicates"] or given["variance"] not in (None, "taylor")
-    has_replicates = given["replicate_type"] or given["replicate_scales"]
-    if output is None and (wants_replicates or has_replicates):
-        raise UsageError(*_NEEDS_FILE)
-    if output:
-
-        def save(fit: Fit) -> None:
-            fit.save_weights(output.location, weight_name, table=output.table, replace=replace)
-
-        _fit(given, save)
-        return
-
-    def weighted_sample(fit: Fit) -> pl.DataFrame:
-        if fit.setup.writes_replicates:
-            raise UsageError(*_NEEDS_FILE)
-        return cast(pl.DataFrame, fit.weighted_sample(weight_name, replace=replace))
-
-    fit, table = _fit(given, weighted_sample)
-    rows = dataclasses.replace(fit.setup.reader.sample, frame=table, by_code=())
-    if form == "csv":
-        text = io.BytesIO()
-        rows.write_csv(text)
-        click.echo(text.getvalue().decode(), nl=False)
-    else:
-        print_result(spell_times(rows.decoded()), form)
 
 
 @click.command(cls=Saveable)
@@ -127,7 +50,7 @@ def weight(weight_name: str, **given: Any) -> None:
 @parameters.inference
 @parameters.results
 @parameters.reporting
-@_saving
+@saving
 def estimate(
     outcome: list[str],
     by: list[str] | None,
@@ -150,7 +73,7 @@ def estimate(
 @parameters.subpopulation
 @parameters.results
 @parameters.reporting
-@_saving
+@saving
 def test(outcome: list[str], by: list[str], **given: Any) -> None:
     """Test whether outcomes differ between groups.
 
@@ -181,7 +104,7 @@ def test(outcome: list[str], by: list[str], **given: Any) -> None:
 @parameters.setting("small_base", "N")
 @parameters.results
 @parameters.reporting
-@_saving
+@saving
 def survival(
     time: str,
     event: str,
@@ -203,7 +126,7 @@ def survival(
 @parameters.inference
 @parameters.results
 @parameters.reporting
-@_saving
+@saving
 def regress(formula: str, family: str, ratios: bool, joint_tests: bool, **given: Any) -> None:
     """Fit a weighted regression to SAMPLE, beside the unweighted one."""
     if ratios and joint_tests:
@@ -241,7 +164,7 @@ def regress(formula: str, family: str, ratios: bool, joint_tests: bool, **given:
 @parameters.inference
 @parameters.results
 @parameters.reporting
-@_saving
+@saving
 def crosstab(
     outcome: list[str] | None, by: list[str] | None, format: str | None, **given: Any
 ) -> None:
@@ -251,7 +174,7 @@ def crosstab(
     keywords["title"] = given["title"]
     if output and str(output.location).lower().endswith(".xlsx") and not given["report"]:
         given["title"] = None  # It heads the workbook, and so needs no report.
-    _, table = _fit(given, lambda fit: fit.crosstab(outcome, by, **keywords))
+    _, table = fitted(given, lambda fit: fit.crosstab(outcome, by, **keywords))
     if output:
         table.save(output)
     elif format in (None, "table"):
@@ -288,12 +211,12 @@ def crosstab(
 @parameters.setting("benchmark", "OUTCOME=VALUE", multiple=True, callback=parameters.pairs)
 @parameters.results
 @parameters.reporting
-@_saving
+@saving
 def seats(outcome: list[str], by: list[str], format: str | None, **given: Any) -> None:
     """Call an election from SAMPLE: each area's shares, lead and chances, and the seats."""
     output = take_destination(given)
     rules = {name: given.pop(name) for name in ("seats", "seats_table", "cannot_win")}
-    fit, table = _fit(given, lambda fit: fit.seats(outcome, by, **rules), _FOR_SEATS)
+    fit, table = fitted(given, lambda fit: fit.seats(outcome, by, **rules), _FOR_SEATS)
     if output:
         fit.save(table, output)
     elif format in (None, "table"):
@@ -337,12 +260,12 @@ def seats(outcome: list[str], by: list[str], format: str | None, **given: Any) -
 @parameters.inference
 @parameters.results
 @parameters.reporting
-@_saving
+@saving
 def sensitivity(outcome: list[str] | None, format: str | None, **given: Any) -> None:
     """Say how strong an unmeasured trait would have to be to overturn an estimate from SAMPLE."""
     output = take_destination(given)
     asked = {name: given.pop(name) for name in _OF_SENSITIVITY}
-    fit, table = _fit(given, lambda fit: fit.sensitivity(outcome, **asked))
+    fit, table = fitted(given, lambda fit: fit.sensitivity(outcome, **asked))
     if output:
         fit.save(table, output)
     elif format in (None, "table"):
@@ -354,71 +277,8 @@ def sensitivity(outcome: list[str] | None, format: str | None, **given: Any) -> 
 def _fit_and_show(given: dict[str, Any], result: Callable[[Fit], pl.DataFrame]) -> None:
     output = take_destination(given)
     form = given.pop("format") or "table"
-    fit, table = _fit(given, result)
+    fit, table = fitted(given, result)
     if output is None:
         print_result(table, form)
     else:
         fit.save(table, output)
-
-
-def _fit[R](
-    given: dict[str, Any], result: Callable[[Fit], R], usual: str = "rake"
-) -> tuple[Fit, R]:
-    """`usual` is the command's method where none is named."""
-    tables = given.pop("diagnostics")
-    pages = take_pages(given)
-    saved = given.pop("save_fit")
-    weighted = given.pop("save_weights")
-    with progress_bar() as progress:
-        fit = (_load if _is_only_loaded(given, usual) else _adjust)(given, progress)
-        found = result(fit)
-        if weighted:
-            fit.save_weights(weighted)
-        if saved:
-            fit.save_fit(saved)
-        fit.setup.note_unused_options()
-        pages.write(fit)
-    describe(fit, tables=tables)
-    return fit, found
-
-
-def _is_only_loaded(given: dict[str, Any], usual: str) -> bool:
-    """With a population or a method, a saved fit is the sample of a further step."""
-    source = click.get_current_context().get_parameter_source("method")
-    names_method = given["method"] != usual or source == ParameterSource.COMMANDLINE
-    is_step = names_method or given["population"] or given["margins"]
-    return is_saved_fit(given["sample"]) and not is_step
-
-
-def _load(given: dict[str, Any], progress: Callable[[Progress], None] | None) -> Fit:
-    from evenhand.fits.saving.amending import changes_adjustment, refuse_adjustment
-
-    del given["method"]
-    path = given.pop("sample")
-    population = given.pop("refit_population")
-    join = given.pop("join")
-    key = given.pop("id")
-    # A command is about the whole population, unless it says otherwise itself.
-    settings = {"where": None, "standardize": None} | stated(given)
-    refuse_adjustment(list(filter(changes_adjustment, settings)))
-    fit = load(path, population, join=join, on=join and key, progress=progress, **settings)
-    if key:
-        fit.setup.reader.sample.find(key)
-        fit.setup.sample = dataclasses.replace(fit.setup.sample, id=key)
-    return fit
-
-
-def _adjust(given: dict[str, Any], progress: Callable[[Progress], None] | None) -> Fit:
-    if given.pop("refit_population"):
-        raise UsageError(
-            "--refit-population is for a saved fit that stands alone.",
-            "Use --population.",
-        )
-    join = given.pop("join")
-    if join and is_saved_fit(path := given["sample"]):
-        # The new columns may say who goes on to this step.
-        joined = load(path, join=join, on=given["id"])
-        given |= {role: joined for role in ("sample", "population") if given[role] == path}
-        join = None
-    fit = adjust_as_given(given, progress)
-    return fit.join(join) if join else fit

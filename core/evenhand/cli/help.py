@@ -37,6 +37,7 @@ EXAMPLES = {
     "test": "cohort.csv -p census.csv --on sex,education -y smoker --by race",
     "survival": "cohort.csv -p census.csv --on sex,education --time years --event died",
     "seats": "cohort.csv -p census.csv --on sex,race -y smoker --by education",
+    "predict": "cohort.csv -p census.csv --on sex,race,age -m bart -y smoker -o scores.parquet",
     "sensitivity": "cohort.csv -p census.csv --on sex,race,education -y systolic --threshold 120",
     "check": "cohort.csv -p census.csv --on sex,age --cut age=q5 -y systolic",
     "compare": "cohort.csv -p census.csv --on sex,education -y systolic -m rake,poststratify",

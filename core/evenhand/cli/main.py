@@ -24,12 +24,12 @@ from evenhand.cli.fits import (
     sensitivity,
     survival,
     test,
-    weight,
 )
 from evenhand.cli.help import Explained
 from evenhand.cli.job_steps import replace_sample, with_fits
 from evenhand.cli.jobs import Saveable, read_job
 from evenhand.cli.outputs import require_outputs_apart
+from evenhand.cli.rows import predict, weight
 from evenhand.cli.streams import standard_streams
 from evenhand.cli.studies import compare, simulate
 from evenhand.cli.terminal import print_check, print_result, print_table, progress_bar, remark
@@ -143,7 +143,7 @@ def check(outcome: list[str] | None, format: str | None, **given: Any) -> None:
         raise click.exceptions.Exit(1)
 
 
-_OF_ONE_FIT = (weight, estimate, regress, test, survival, crosstab, seats, sensitivity)
+_OF_ONE_FIT = (weight, estimate, regress, test, survival, crosstab, seats, predict, sensitivity)
 for other in (*_OF_ONE_FIT, compare, simulate):
     main.add_command(other)
 

@@ -1,5 +1,6 @@
 """The part of a model's fit that hands out its posterior draws, and what comes of them."""
 
+import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
@@ -13,6 +14,8 @@ from evenhand.arrays import Floats
 from evenhand.errors import DataError, UsageError, listing
 from evenhand.fits.arviz_export import posterior_dataset, with_log_likelihood
 from evenhand.fits.fit import Fit
+from evenhand.fits.predictions import planning
+from evenhand.fits.predictions.delivery import Predictions
 from evenhand.fits.record import Call
 from evenhand.fits.seats.apportionment import area_labels, as_argument, read_apportionment
 from evenhand.fits.seats.table import Rules, contenders, election_table
@@ -23,7 +26,10 @@ from evenhand.inference.table import own_column_error
 from evenhand.methods.contracts import OutcomeModel
 from evenhand.methods.cross_fitting import deal_folds
 from evenhand.methods.cross_validation import predict_held_out
+from evenhand.population.reading import source_of
 from evenhand.spec.validation import BY_RESPONDENT, Validation
+from evenhand.spec.variables import Names
+from evenhand.tables.connector import Destination
 from evenhand.tables.dataset import matching_name
 from evenhand.usage import usage
 
@@ -115,15 +121,87 @@ class DrawingFit(Fit):
 
     def _runs_of_models(self, outcome: Outcome, by: Sequence[str]) -> list[Run]:
         """One, unless each group or wave in which somebody answered has a model of its own."""
+        return list(self._runs_by_place(outcome, by).values())
+
+    def _runs_by_place(self, outcome: Outcome, by: Sequence[str]) -> dict[int, Run]:
         if not self.groups:
-            return [self._run_of_column(outcome, by)]
+            return {0: self._run_of_column(outcome, by)}
         apart = self.wave or str(self.problem.settings.within)
         others = [name for name in by if not matching_name(name, [apart])]
-        return [
-            cast(DrawingFit, own).run_of(outcome, others)
-            for own in self.groups.values()
+        return {
+            place: cast(DrawingFit, own).run_of(outcome, others)
+            for place, own in enumerate(self.groups.values())
             if outcome.answered[own.problem.positions].any()
-        ]
+        }
+
+    def predict(
+        self,
+        outcomes: str | Iterable[str],
+        *,
+        columns: str | Iterable[str] | None = None,
+        interval: float | None = None,
+        native: bool = False,
+    ) -> Any:
+        """The population's rows or cells as a polars frame, with the model's prediction for each.
+
+        `columns` are those of its own to keep, and `interval` is a level such as 0.95. For a
+        population in Spark, `native` gives a Spark DataFrame that is yet to be run.
+        """
+        predictions = self._predictions(outcomes, columns, interval)
+        return predictions.native() if native else predictions.frame()
+
+    def save_predictions(
+        self,
+        outcomes: str | Iterable[str],
+        destination: object,
+        *,
+        columns: str | Iterable[str] | None = None,
+        interval: float | None = None,
+        table: str | None = None,
+        dialect: str | None = None,
+        replace: bool = False,
+    ) -> None:
+        """Write what `predict` gives to a file or a table, a batch at a time."""
+        if not isinstance(destination, Destination):
+            destination = Destination(destination, table, dialect=dialect, replace=replace)
+        elif table or dialect or replace or destination.key:
+            raise UsageError(
+                "Predictions make a whole table, and their Destination says all about it.",
+                "Leave out any key, and give table, dialect and replace in one place.",
+            )
+        self._predictions(outcomes, columns, interval, destination).save(destination)
+
+    def _predictions(
+        self,
+        outcomes: Names,
+        columns: Names,
+        interval: float | None,
+        destination: Destination | None = None,
+    ) -> Predictions:
+        if not (names := self._names(outcomes)):
+            raise UsageError("No outcome was named.")
+        planning.require_level(interval)
+        fit = cast(DrawingFit, self.refit())._model_side()
+        tabulator = planning.table_of(fit)
+        keeps = planning.kept_columns(tabulator, columns)
+        inputs = [*self.setup.sources, *fit.setup.sources]
+        if destination:
+            self.context.registry.require_apart(destination, inputs)
+        read = [read_outcome(fit.setup.reader, name) for name in names]
+        by = self._by_wave(())
+        settings = fit.problem.settings
+        fit.estimates_of(read, by, Request("mean"), settings)  # It refuses what a model cannot do.
+        runs = [(outcome, fit._runs_by_place(outcome, by)) for outcome in read]
+        scorer = planning.scorer_of(fit, runs, keeps, interval)
+        planning.note_corrections(fit, runs)
+        self.estimate(names)  # For the report, and for a fit that is saved.
+        source = source_of(fit.setup.population, "population")
+        source = dataclasses.replace(source, where=settings.population_where)
+        return Predictions(scorer, tabulator, source, inputs, self.context)
+
+    def _model_side(self) -> DrawingFit:
+        """Without any weights that answer where the model refuses."""
+        return self
 
     def seats(
         self,

@@ -110,6 +110,9 @@ class FallbackFit(WeightedFit, DrawingFit):
     def run_of(self, outcome: Outcome, by: Sequence[str]) -> Run:
         return self.model.run_of(outcome, by)
 
+    def _model_side(self) -> DrawingFit:
+        return self.model
+
     def _model_behind(self, outcome: str, by: str | Sequence[str] | None) -> ModelFit:
         if self.estimate([outcome], by)["method"][0] != self.name:
             raise UsageError(

@@ -53,7 +53,7 @@ _OF_WEIGHTS = {
     "test": "tests of association",
     "survival": "survival curves",
 }
-_OF_MODELS = ("draws", "to_arviz", "seats", "cross_validate")
+_OF_MODELS = ("draws", "to_arviz", "seats", "cross_validate", "predict", "save_predictions")
 
 
 class NotGivenError(UsageError, AttributeError):
@@ -102,6 +102,13 @@ class Fit(TabulatingFit):
 
     def _lacking(self, wanted: str) -> UsageError:
         """Why this fit lacks a method that a model's may have."""
+        if wanted in ("predict", "save_predictions"):
+            models = [model.name for model in self.context.registry.methods(OutcomeModel)]
+            return UsageError(
+                f"The estimates of {self.method.name} are not the mean of one model's predictions, "
+                "so it has none for a row.",
+                f"Use one of {listing(models, 30)}, with the population's rows or cells.",
+            )
         if wanted == "cross_validate":
             own = [part.name for part in self.method.parts() if isinstance(part, OutcomeModel)]
             models = own or [model.name for model in self.context.registry.methods(OutcomeModel)]

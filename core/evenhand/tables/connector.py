@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from evenhand.errors import UsageError
+from evenhand.tables.batches import Batches
 from evenhand.tables.dataset import Dataset
 from evenhand.tables.table import Table
 from evenhand.usage import usage
@@ -135,3 +136,54 @@ class Tracer(Protocol):
 
     def files_read(self, source: Source) -> Sequence[str]:
         """The paths and globs that its SQL reads."""
+
+
+@runtime_checkable
+class BatchWriter(Protocol):
+    """A connector that writes a result without holding all its rows."""
+
+    def write_batches(self, batches: Batches, destination: Destination, /) -> bool:
+        """As `write`. Where it is False, `write` is asked with the rows in memory."""
+
+
+class NewColumns(Protocol):
+    """Works out columns from those of a batch that it `reads`, to follow those that it `keeps`."""
+
+    @property
+    def reads(self) -> Sequence[str]: ...
+
+    @property
+    def keeps(self) -> Sequence[str]: ...
+
+    @property
+    def schema(self) -> pl.Schema: ...
+
+    @property
+    def copies(self) -> int:
+        """How many rows it gives for each, one after another."""
+
+    @property
+    def stays_behind(self) -> tuple[type, ...]:
+        """The types that it holds and never uses, which are to be left out when it is pickled."""
+
+    def __call__(self, frame: pl.DataFrame) -> pl.DataFrame: ...
+
+
+class Distributed(Protocol):
+    """Rows with new columns that an engine's own workers are yet to work out."""
+
+    @property
+    def frame(self) -> object:
+        """In the engine's own type."""
+
+    def batches(self) -> Iterator[pl.DataFrame]: ...
+
+    def write(self, destination: Destination) -> bool:
+        """False where the destination is not in that engine."""
+
+
+@runtime_checkable
+class Distributor(Protocol):
+    """A connector whose engine can run Python where the rows lie."""
+
+    def distributed(self, source: Source, new: NewColumns) -> Distributed | None: ...

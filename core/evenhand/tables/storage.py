@@ -6,7 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evenhand.errors import DataError, UsageError
-from evenhand.tables.connector import Connector, Destination, Source, Tracer
+from evenhand.tables.batches import Batches
+from evenhand.tables.connector import (
+    BatchWriter,
+    Connector,
+    Destination,
+    Distributed,
+    Distributor,
+    NewColumns,
+    Source,
+    Tracer,
+)
 from evenhand.tables.dataset import Dataset
 from evenhand.tables.overwriting import require_apart, stored_tables
 from evenhand.tables.passwords import without_password
@@ -58,6 +68,22 @@ class Storage(ABC):
                 f"with {usage('output_table')}."
             )
             raise UsageError(f"No connector writes {_describe(destination)}.", way_out)
+
+    def write_batches(
+        self, batches: Batches, destination: Destination, inputs: Sequence[Source]
+    ) -> None:
+        """They are read into memory only for a format that must be written at once."""
+        self.require_apart(destination, inputs)
+        writers = [own for own in reversed(self.connectors) if isinstance(own, BatchWriter)]
+        if not any(writer.write_batches(batches, destination) for writer in writers):
+            self.write(batches.whole(), destination, inputs)
+
+    def distributed(self, source: Source, new: NewColumns) -> Distributed | None:
+        """None unless the source's engine has workers of its own."""
+        for connector in reversed(self.connectors):
+            if isinstance(connector, Distributor) and (rows := connector.distributed(source, new)):
+                return rows
+        return None
 
 
 def file_path(name: str | os.PathLike[str], what: str) -> Path:

@@ -11,10 +11,10 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.connector import Labels
+from evenhand.connector import Labels, whole_if_possible
 from evenhand.plugin import DataError
 from evenhand.toolkit import level_of
-from evenhand_connectors.files.contents import Contents, whole_if_possible
+from evenhand_connectors.files.contents import Contents
 from evenhand_connectors.files.labelled.dates import Clock, Program, clock_of, exact_text, to_dates
 
 READERS = {

@@ -1,0 +1,1 @@
+"""A model's prediction for each row of the population."""
