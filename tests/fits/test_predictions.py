@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 import evenhand as eh
 from elections import PARTIES, country
-from evenhand.fits.predictions import delivery
+from evenhand.fits.predictions import delivery, known_rows
 
 LAND = country()
 TREES = {"draws": 40, "warmup": 40, "trees": 10}
@@ -197,13 +197,16 @@ def test_bands_in_the_table_stay_as_they_are(volunteers):
     assert found["systolic_predicted"].to_list() == pytest.approx(means["systolic"].to_list())
 
 
-def test_the_size_of_a_batch_changes_nothing(monkeypatch):
-    fit = LAND.fit(options=MRP, wave="week")
+@pytest.mark.parametrize("remembered", [0, 50, 10_000])
+def test_the_size_of_a_batch_changes_nothing(monkeypatch, remembered):
+    cells = pl.concat([LAND.cells, LAND.cells.reverse()]).with_row_index()
+    fit = eh.adjust(LAND.poll, eh.Population(cells, count="n"), "district,age", "gp", wave="week")
     whole = fit.predict("vote")
     assert [name for name in whole.columns if name.endswith("_sd")] == [
         f"vote_{party}_sd" for party in PARTIES
     ]
-    monkeypatch.setattr(delivery, "BATCH_ROWS", 10)
+    monkeypatch.setattr(delivery, "BATCH_ROWS", 40)
+    monkeypatch.setattr(known_rows, "_NUMBERS_KEPT", remembered)
     assert_frame_equal(fit.predict("vote"), whole, abs_tol=1e-6)
 
 

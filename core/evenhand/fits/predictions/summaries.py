@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from evenhand.arrays import Floats, Integers
+from evenhand.fits.predictions.known_rows import KnownRows
 from evenhand.inference.models.answers import Posterior, Run
 from evenhand.inference.models.mixture import Mixture, mixture
 from evenhand.inference.models.predictors import Predictor
@@ -43,6 +43,7 @@ class RowModel:
     problem: Problem
     modelled: dict[str, Integers]
     interval: float | None
+    _known: KnownRows = field(default_factory=KnownRows)
 
     @classmethod
     def of(cls, run: Run, wave: str | None, interval: float | None) -> RowModel:
@@ -63,18 +64,19 @@ class RowModel:
 
     def summarise(self, rows: Rows) -> Summaries:
         """NaN for the rows that `--unsampled drop` leaves out."""
+        found = self._known.look_up(rows, self._summarise_new)
+        return Summaries(found[:, :-1], found[:, -1:])
+
+    def _summarise_new(self, rows: Rows) -> Floats:
+        """The members follow the outcome's parts."""
         parts = self.predictors[0].parts
-        examples, example_of_row = _distinct(rows)
-        rows = rows.take(examples).weighted(np.ones(len(examples)))
-        shape = (len(self.statistics), parts + 1, len(rows))
-        found = np.full(shape, np.nan)
+        found = np.full((len(self.statistics), parts + 1, len(rows)), np.nan)
         places = np.flatnonzero(covered(self.problem, rows).weights)
         size = max(1, _DRAWS_AT_ONCE // (parts * max(own.draws for own in self.predictors)))
         for start in range(0, len(places), size):
             some = places[start : start + size]
             found[:, :parts, some], found[:, parts:, some] = self._summarise(rows.take(some))
-        found = found[: len(self.statistics)].take(example_of_row, axis=2)
-        return Summaries(found[:, :parts], found[:, parts:])
+        return found
 
     def _summarise(self, rows: Rows) -> Summaries:
         first = self.predictors[0]
@@ -90,7 +92,8 @@ class RowModel:
 
     def _splits(self, rows: Rows) -> Iterator[Rows]:
         """The rows with each combination of the modelled levels, which all weigh alike."""
-        variables = {**rows.variables, **{n: self.problem.variables[n] for n in self.modelled}}
+        added = {name: self.problem.variables[name] for name in self.modelled}
+        variables = {**rows.variables, **added}
         combinations = list(itertools.product(*self.modelled.values()))
         for codes in combinations:
             levels = zip(self.modelled, codes, strict=True)
@@ -125,7 +128,7 @@ def _totals_and_members(predictor: Predictor, splits: Sequence[Rows]) -> tuple[D
 def _moments(draws: Draws) -> tuple[Floats, Floats]:
     """Measured from the first draw, since single precision has no room for a large mean."""
     first = draws[:, 0]
-    deviations = (draws - first[:, None]).astype(np.float32, copy=False)
+    deviations = np.subtract(draws, first[:, None], out=np.empty_like(draws, np.float32))
     count = draws.shape[1]
     shift = deviations.sum(axis=1).astype(np.float64) / count
     squares = np.einsum("pdr,pdr->pr", deviations, deviations) / count
@@ -144,12 +147,3 @@ def _interval(draws: Sequence[Draws], level: float) -> list[Floats]:
         below, above = np.moveaxis(ordered.take([int(place), int(place) + 1], 2, mode="clip"), 2, 0)
         ends.append(below + rest * (above - below))
     return ends
-
-
-def _distinct(rows: Rows) -> tuple[Integers, Integers]:
-    """A row of each kind, and each row's place among those. Alike rows are predicted once."""
-    columns = {str(place): column for place, column in enumerate(rows.columns.values())}
-    frame = pl.DataFrame(columns).with_row_index("row")
-    first = frame.select(pl.col("row").first().over(list(columns))).to_series().to_numpy()
-    is_first = first == np.arange(len(rows))
-    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[first]
