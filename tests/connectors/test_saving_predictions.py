@@ -75,11 +75,8 @@ def test_a_labelled_population_gets_its_codes_back(tmp_path):
 
 
 @pytest.mark.usefixtures("in_batches")
-@pytest.mark.parametrize("engine", ["duckdb", "sqlite", "postgres"])
-def test_the_populations_own_database_gains_a_table(tmp_path, engine, request):
-    database = (
-        request.getfixturevalue("postgres") if engine == "postgres" else tmp_path / f"a.{engine}"
-    )
+def test_the_populations_own_database_gains_a_table(database):
+    database, execute = database
     local = fitted(CELLS)
     local.save(CELLS, eh.Destination(database, "cells"))
     fit = fitted(database, table="cells")
@@ -89,14 +86,8 @@ def test_the_populations_own_database_gains_a_table(tmp_path, engine, request):
     with pytest.raises(eh.UsageError, match="is an input"):
         fit.save_predictions("red", database, table="cells", replace=True)
     fit.save_predictions("red", database, table="scores", columns="id", replace=True)
-    found = eh.Engine().registry.open(eh.Destination(database, "scores")).read().sort("id")
-    assert_frame_equal(found, local.predict("red", columns="id"))
-
-
-@pytest.fixture
-def postgres():
-    with servers.postgres() as url:
-        yield url
+    found = execute("SELECT * FROM scores ORDER BY id")
+    assert found == local.predict("red", columns="id").rows()
 
 
 @pytest.mark.usefixtures("in_batches")
