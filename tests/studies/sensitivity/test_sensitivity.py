@@ -231,7 +231,7 @@ def test_a_trait_meets_its_share_under_trimming_and_has_its_own_in_each_wave(sam
 
 
 def test_a_report_gives_ratios_leads_first_and_no_threat_to_a_target(sample, population, tmp_path):
-    fit = eh.adjust(sample, population, ON, lead={"health": {"gap": "Good-Fair"}})
+    fit = eh.adjust(sample, population, ON, lead={"health": {"gap": "Good-Poor"}})
     fit.sensitivity("health")
     fit.sensitivity("sex")
     fit.sensitivity(formula="diabetes ~ bmi", family="binomial")

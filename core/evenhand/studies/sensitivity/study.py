@@ -194,6 +194,7 @@ class Sensitivity:
         return self._beside_full(self.estimands.table(under(fit, weights)))["estimate"].to_numpy()
 
     def _beside(self, name: str, fit_without: Callable[[], Fit]) -> pl.DataFrame:
+        full = self._full
         try:
             other = fit_without()
             found = self._beside_full(self.estimands.table(other))
@@ -201,7 +202,6 @@ class Sensitivity:
             raise
         except EvenhandError as error:
             return self._failed(name, error)
-        full = self._full
         shifts = (found["estimate"] - full["estimate"]).to_numpy()
         # What is left of a shift of 0 is rounding.
         shifts = np.where(np.abs(shifts) < 1e-7 * full["se"].to_numpy(), 0, shifts)
