@@ -1,7 +1,9 @@
 """Predictions reach files and tables a batch at a time, and Spark makes its own."""
 
+import pickle
 import sqlite3
 from decimal import Decimal
+from importlib.util import find_spec
 
 import duckdb
 import polars as pl
@@ -14,6 +16,7 @@ from elections import country
 from evenhand.fits.predictions import delivery
 from evenhand.fits.predictions.scoring import Scorer
 from evenhand.tables.batches import Batches
+from evenhand_connectors.databases import spark_scoring
 from evenhand_connectors.databases.spark import SparkExecutor
 
 LAND = country()
@@ -120,6 +123,27 @@ def test_a_failure_in_a_late_batch_leaves_the_old_result(tmp_path, monkeypatch):
             fit.save_predictions("red", target)
     assert (targets[0].read_bytes(), connection.sql("FROM scores").fetchall()) == before
     assert list(tmp_path.iterdir()) == [targets[0]]
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("sklearn", {}),
+        ("ensemble", {"first.draws": 20, "first.warmup": 20, "first.trees": 5}),
+        ("mrp", {"draws": 50, "extend": "vote"}),
+    ],
+)
+def test_a_model_travels_without_its_connection_or_the_samples_other_columns(method, options):
+    if find_spec("pyspark") is None:
+        servers.absent("pyspark")
+    connection = duckdb.connect()
+    connection.register("cells", CELLS)
+    poll = LAND.poll.with_columns(name=pl.lit("A. Respondent"))
+    population = eh.Population(connection, table="cells", count="n")
+    fit = eh.adjust(poll, population, "age", method, options)
+    packed = spark_scoring._packed(fit._predictions("red", None, None).scorer)
+    assert b"A. Respondent" not in packed
+    assert_frame_equal(pickle.loads(packed)(CELLS), fit.predict("red", columns=[]))
 
 
 @pytest.mark.filterwarnings("ignore")
