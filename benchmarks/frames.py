@@ -12,9 +12,21 @@ CATEGORIES = {"sex": 2, "education": 5, "region": 12, "race": 5, "tenure": 3, "w
 
 
 @contextlib.contextmanager
-def large_job(respondents: int):
-    """The arguments of a command that adjusts the sample to the frame."""
+def large_job(respondents: int, parts: int = 1):
+    """The arguments of a command that adjusts the sample to a frame of this many such files."""
     random = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        frame = Path(folder, "frame" if parts > 1 else "frame.parquet")
+        files = [frame / f"{part}.parquet" for part in range(parts)] if parts > 1 else [frame]
+        files[0].parent.mkdir(exist_ok=True)
+        sample = pl.concat(write_part(file, respondents // parts, random) for file in files)
+        sample.write_parquet(Path(folder, "sample.parquet"))
+        on = ",".join([*CATEGORIES, "age", "density"])
+        yield [Path(folder, "sample.parquet"), "-p", frame, "--on", on]
+
+
+def write_part(file: Path, respondents: int, random: np.random.Generator) -> pl.DataFrame:
+    """Gives its respondents."""
     codes = {
         name: random.integers(0, size, ROWS, dtype=np.int8) for name, size in CATEGORIES.items()
     }
@@ -36,14 +48,5 @@ def large_job(respondents: int):
         :respondents
     ]
     latent = trait[chosen] + random.standard_normal(respondents)
-    sample = frame[chosen].with_columns(income=50 + 10 * latent, insured=latent > 0)
-    with tempfile.TemporaryDirectory() as folder:
-        frame.write_parquet(Path(folder, "frame.parquet"))
-        sample.write_parquet(Path(folder, "sample.parquet"))
-        yield [
-            Path(folder, "sample.parquet"),
-            "-p",
-            Path(folder, "frame.parquet"),
-            "--on",
-            ",".join(frame.columns),
-        ]
+    frame.write_parquet(file)
+    return frame[chosen].with_columns(income=50 + 10 * latent, insured=latent > 0)

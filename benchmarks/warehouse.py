@@ -1,7 +1,6 @@
-"""Raking against a 5,000,000-row PostgreSQL table, beside hand-written queries: python
-benchmarks/warehouse.py
-"""
+"""Large tables that stay in their engine: python benchmarks/warehouse.py [raking] [subsample]"""
 
+import os
 import statistics
 import sys
 from pathlib import Path
@@ -11,8 +10,8 @@ import numpy as np
 import polars as pl
 
 import evenhand as eh
-from frames import CATEGORIES
-from harness import report, seconds
+from frames import CATEGORIES, large_job
+from harness import EVENHAND, cost, main, report, run, seconds
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import servers
@@ -32,35 +31,76 @@ def query(url, sql):
         return cursor.fetchall()
 
 
-with servers.postgres() as url:
-    drawn = ", ".join(
-        f"'{name} ' || floor(random() * {size}) AS {name}" for name, size in CATEGORIES.items()
-    )
-    query(url, f"CREATE TABLE people AS SELECT {drawn} FROM generate_series(1, 5000000)")
-    query(url, "VACUUM ANALYZE people")
-    sample = pl.DataFrame(
-        query(url, "SELECT * FROM people LIMIT 5000"),
-        list(CATEGORIES),
-        orient="row",
-    )
-    counted = pl.DataFrame(
-        query(url, BY_HAND["UNION ALL"]),
-        ["variable", "level", "count"],
-        orient="row",
-    )
+def raking():
+    """Against 5,000,000 rows in PostgreSQL, beside hand-written queries."""
+    with servers.postgres() as url:
+        drawn = ", ".join(
+            f"'{name} ' || floor(random() * {size}) AS {name}" for name, size in CATEGORIES.items()
+        )
+        query(url, f"CREATE TABLE people AS SELECT {drawn} FROM generate_series(1, 5000000)")
+        query(url, "VACUUM ANALYZE people")
+        sample = pl.DataFrame(
+            query(url, "SELECT * FROM people LIMIT 5000"),
+            list(CATEGORIES),
+            orient="row",
+        )
+        counted = pl.DataFrame(
+            query(url, BY_HAND["UNION ALL"]),
+            ["variable", "level", "count"],
+            orient="row",
+        )
 
-    def ours():
-        return eh.adjust(sample, eh.Population(url, table="people"), list(CATEGORIES)).weights
+        def ours():
+            return eh.adjust(sample, eh.Population(url, table="people"), list(CATEGORIES)).weights
 
-    def by_hand(sql):
-        query(url, sql)
-        return eh.adjust(sample, eh.Margins(counted)).weights
+        def by_hand(sql):
+            query(url, sql)
+            return eh.adjust(sample, eh.Margins(counted)).weights
 
-    assert np.allclose(ours(), by_hand(BY_HAND["UNION ALL"]))
-    works = [ours, *(lambda sql=sql: by_hand(sql) for sql in BY_HAND.values())]
-    mine, *theirs = map(
-        statistics.median,
-        zip(*([seconds(work) for work in works] for _ in range(9)), strict=True),
-    )
-    for form, elapsed in zip(BY_HAND, theirs, strict=True):
-        report("Raking against PostgreSQL", mine, f"{form} and the fit", elapsed, 1 / 1.2)
+        assert np.allclose(ours(), by_hand(BY_HAND["UNION ALL"]))
+        works = [ours, *(lambda sql=sql: by_hand(sql) for sql in BY_HAND.values())]
+        mine, *theirs = map(
+            statistics.median,
+            zip(*([seconds(work) for work in works] for _ in range(9)), strict=True),
+        )
+        for form, elapsed in zip(BY_HAND, theirs, strict=True):
+            report("Raking against PostgreSQL", mine, f"{form} and the fit", elapsed, 1 / 1.2)
+
+
+def subsample():
+    """Whole commands against 50,000,000 rows of Parquet, beside a rake."""
+    with large_job(respondents=2_000, parts=5) as job:
+        estimate = [EVENHAND, "estimate", *job, "-y", "income", "-m"]
+        commands = {
+            "rake": [
+                *estimate,
+                "rake",
+                "--cut",
+                "age=30,45,60,75",
+                "--cut",
+                "density=150,400,1000",
+            ],
+            "kernel": [*estimate, "kernel"],
+            "auto": [*estimate, "auto"],
+        }
+        run(*commands["auto"])  # It compiles, and brings the files into the cache.
+        rounds = [[usage_of(*command) for command in commands.values()] for _ in range(3)]
+    medians = dict(zip(commands, np.median(rounds, axis=0), strict=True))
+    for method, (elapsed, processor, megabytes) in medians.items():
+        print(f"{method}: {elapsed:.1f} s, {processor:.1f} s of CPU, {megabytes:.0f} MB")
+    for method in ("kernel", "auto"):
+        report(
+            f"{method} on 50,000,000 rows", medians[method][0], "rake", medians["rake"][0], 1 / 5
+        )
+
+
+def usage_of(*command):
+    """Seconds, seconds of CPU and peak megabytes."""
+    before = os.times()
+    elapsed, megabytes = cost(*command)
+    after = os.times()
+    user = after.children_user - before.children_user
+    return elapsed, user + after.children_system - before.children_system, megabytes
+
+
+main({"raking": raking, "subsample": subsample})

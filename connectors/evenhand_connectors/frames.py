@@ -3,14 +3,28 @@
 import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from evenhand.connector import Factor, Key, Labels, Measure, Number, TextFormat, factorize_all
+from evenhand.connector import (
+    Draw,
+    Drawn,
+    Factor,
+    Key,
+    Labels,
+    Measure,
+    Number,
+    TextFormat,
+    factorize_all,
+    quantiles_of,
+)
 from evenhand.plugin import DataError, Dataset, Destination, Source, Table
 from evenhand_connectors.embedded import DuckDBExecutor, Embedded
+
+if TYPE_CHECKING:
+    from evenhand_connectors.sql_table import SqlTable
 
 _SMALL_FRAME = 500_000
 
@@ -37,6 +51,8 @@ class FrameConnector:
 
 class FrameTable:
     """Rows come straight from the frame, so a sample never starts DuckDB. Most counting is SQL."""
+
+    can_draw = True
 
     def __init__(
         self,
@@ -66,6 +82,12 @@ class FrameTable:
 
     def batches(self, columns: Sequence[str], size: int) -> Iterator[pl.DataFrame]:
         return _pick(self._frame, columns).iter_slices(size)
+
+    def draw(self, columns: Sequence[str], draw: Draw) -> Drawn:
+        return self.in_sql().draw(columns, draw)
+
+    def find(self, column: str, keys: Sequence[str]) -> pl.DataFrame:
+        return self.in_sql().find(column, keys)
 
     def aggregate(
         self,
@@ -112,13 +134,9 @@ class FrameTable:
         if weight or not self._needs_no_query([number]):
             return self.in_sql().quantiles(number, shares, weight)
         numbers = self._frame.get_column(number.column).to_numpy().astype(np.float64)
-        values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
-        below = (np.cumsum(counts) - counts) / counts.sum()
-        places = [-1 if share == 1 else np.searchsorted(below, share - 1e-12) for share in shares]
-        is_reached = range(-len(values), len(values))
-        return [float(values[place]) if place in is_reached else None for place in map(int, places)]
+        return quantiles_of(numbers, shares)
 
-    def in_sql(self, where: str | None = None) -> Table:
+    def in_sql(self, where: str | None = None) -> SqlTable:
         from sqlglot import exp
 
         from evenhand_connectors.sql.aliases import aliases_of

@@ -1,19 +1,24 @@
 """A table behind any SQL engine. An engine supplies only an executor."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
 import polars as pl
 from sqlglot import exp
 
-from evenhand.connector import Key, Labels, Measure, Number, TextFormat
+from evenhand.connector import Draw, Drawn, Key, Labels, Measure, Number, TextFormat
+from evenhand_connectors.sql import lots
 from evenhand_connectors.sql.aliases import aliases_of, with_column_names
 from evenhand_connectors.sql.queries import Queries
-from evenhand_connectors.sql.relations import relation
+from evenhand_connectors.sql.relations import ALIAS, relation
 from evenhand_connectors.sql.single_floats import shown
 
 _ROWS_THAT_SHOW_TYPES = 200
+_KEYS_AT_ONCE = 20_000  # Engines limit the length of a statement.
 _GROUPINGS_AT_ONCE = 24  # Each holds a table as wide as all of them, so more scans soon cost less.
 _HAVE_GROUPING_SETS = (
     "duckdb",
@@ -64,7 +69,9 @@ class SqlTable:
         self.name = name
         self.text_format = text_format
         self._executor = executor
-        self._plain_table = base.copy() if isinstance(base, exp.Table) and not where else None
+        self._table = base.copy() if isinstance(base, exp.Table) else None
+        self._where = where
+        self.can_draw = executor.dialect in lots.DIALECTS
         self._aliases = aliases_of(names)
         if self._aliases:
             named = with_column_names(base, [self._aliases.get(name, name) for name in names])
@@ -102,6 +109,38 @@ class SqlTable:
         sql = self._queries.rows(columns).sql(self._executor.dialect, copy=False)
         frames = self._executor.stream(sql, size)
         return (self._restored(frame) for frame in frames if frame.height)
+
+    def draw(self, columns: Sequence[str], draw: Draw) -> Drawn:
+        queries = self._queries
+        ticket = lots.ticket(self._executor.dialect, draw.seed)
+        if self._table and self._is_stored_in_postgres and not self._aliases:
+            place = lots.stored_place(_postgres_identity(self._table))
+            source = relation(self._table, self._where, "postgres", self.text_format, {}, place)
+            queries = replace(queries, source=source)
+            ticket = exp.column(lots.STORED_PLACE, exp.to_identifier(ALIAS, quoted=True))
+        found = self._fetch(queries.draw(columns, draw, ticket)).get_columns()
+        rows = pl.DataFrame(
+            [
+                (values.cast(pl.Float32) if queries.is_widened(name) else values).alias(name)
+                for name, values in zip(columns, found, strict=False)
+            ],
+        )
+        if not draw.keys:
+            return Drawn(rows, np.full(rows.height, draw.chance))
+        return Drawn(rows, (draw.rows / found[-1].cast(pl.Float64).to_numpy()).clip(max=1))
+
+    def find(self, column: str, keys: Sequence[str]) -> pl.DataFrame:
+        parts = [
+            self._fetch(self._queries.find(column, some))
+            for some in itertools.batched(keys, _KEYS_AT_ONCE, strict=False)
+        ]
+        # A part without rows may not know its types.
+        found = pl.concat(
+            [part for part in parts if part.height] or parts[:1], how="vertical_relaxed"
+        )
+        if self._queries.is_widened(column):
+            found = found.cast({found.columns[0]: pl.Float32})
+        return found.unique(maintain_order=True)
 
     def aggregate(
         self,
@@ -151,12 +190,15 @@ class SqlTable:
 
         Plain groupings use several, which pays if scans are cheap.
         """
-        if self._executor.dialect != "postgres" or self._plain_table is None:
-            return self._executor.dialect not in _HAVE_GROUPING_SETS
-        name = exp.Anonymous(
-            this="to_regclass",
-            expressions=[exp.convert(self._plain_table.sql("postgres"))],
-        )
+        if self._executor.dialect not in _HAVE_GROUPING_SETS:
+            return True
+        return not self._where and self._is_stored_in_postgres
+
+    @cached_property
+    def _is_stored_in_postgres(self) -> bool:
+        if self._executor.dialect != "postgres" or self._table is None:
+            return False
+        name = _postgres_identity(self._table)
         stored = (
             exp.select("COUNT(*) AS n")
             .from_("pg_class")
@@ -180,6 +222,10 @@ class SqlTable:
 
     def _fetch(self, query: exp.Query) -> pl.DataFrame:
         return self._executor.fetch(query.sql(self._executor.dialect, copy=False))
+
+
+def _postgres_identity(table: exp.Table) -> exp.Expr:
+    return exp.Anonymous(this="to_regclass", expressions=[exp.convert(table.sql("postgres"))])
 
 
 def _split_by_grouping(

@@ -5,10 +5,18 @@ from evenhand.tables.batches import Batches
 from evenhand.tables.connector import Distributed, NewColumns, holds_scales, is_weight_column
 from evenhand.tables.factors import Factor, factorize_all
 from evenhand.tables.labels import Labels
-from evenhand.tables.numbers import DECORATION, MINUS, MISSING, NUMBER, DecimalMark, evident_mark
+from evenhand.tables.numbers import (
+    DECORATION,
+    MINUS,
+    MISSING,
+    NUMBER,
+    DecimalMark,
+    evident_mark,
+    quantiles_of,
+)
 from evenhand.tables.passwords import secrets_of, without_password
 from evenhand.tables.plain_numbers import whole_if_possible, with_numbers
-from evenhand.tables.table import Band, Key, Measure, Number, TextFormat
+from evenhand.tables.table import Band, Draw, Drawn, Key, Measure, Number, TextFormat
 from evenhand.tables.times import spell_times
 
 __all__ = [
@@ -20,6 +28,8 @@ __all__ = [
     "Batches",
     "DecimalMark",
     "Distributed",
+    "Draw",
+    "Drawn",
     "Factor",
     "Key",
     "Labels",
@@ -31,6 +41,7 @@ __all__ = [
     "factorize_all",
     "holds_scales",
     "is_weight_column",
+    "quantiles_of",
     "secrets_of",
     "spell_times",
     "whole_if_possible",

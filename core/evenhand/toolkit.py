@@ -3,7 +3,9 @@
 Others may use them too, but they may change in any release.
 """
 
-from evenhand.alignment.cells import Cells
+from evenhand.alignment.cells import Cells, cross_keys
+from evenhand.alignment.population import FINE_SHARES
+from evenhand.alignment.subsample import Excerpt, Subsample
 from evenhand.design.stratified import independent_rows
 from evenhand.errors import Fault, Note, counted, listing, name_rows, suggest
 from evenhand.inference.benchmarks import benchmarked_outcomes, beside_benchmarks
@@ -18,6 +20,7 @@ from evenhand.inference.models.averaging import (
 from evenhand.inference.models.mass_imputation import imputed_means
 from evenhand.inference.models.predictors import Parameter, Totals, looks_normal
 from evenhand.inference.models.pseudo_likelihood import PseudoLikelihood, pseudo_likelihood
+from evenhand.inference.models.subsample_error import with_subsample_error
 from evenhand.inference.skewness import skewed_interval, skewness_of_means
 from evenhand.inference.table import Summary
 from evenhand.inference.variance.estimators import Linearisation
@@ -57,12 +60,14 @@ from evenhand.tables.levels import level_of, levels_of, match_key, show
 from evenhand.usage import usage
 
 __all__ = [
+    "FINE_SHARES",
     "MAX_ENTRIES",
     "Additions",
     "Cells",
     "Constant",
     "Dependence",
     "DomainRatios",
+    "Excerpt",
     "Fault",
     "Feature",
     "HouseholdMargin",
@@ -77,6 +82,7 @@ __all__ = [
     "Projection",
     "PseudoLikelihood",
     "Reference",
+    "Subsample",
     "Summary",
     "Targets",
     "Total",
@@ -91,6 +97,7 @@ __all__ = [
     "covered_cells",
     "covered_share",
     "critical_values",
+    "cross_keys",
     "deal_folds",
     "describe_unsampled",
     "drop_unmatched",
@@ -139,4 +146,5 @@ __all__ = [
     "unsampled_cells",
     "usage",
     "variables_of",
+    "with_subsample_error",
 ]

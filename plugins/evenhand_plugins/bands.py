@@ -3,10 +3,7 @@
 import numpy as np
 
 from evenhand.plugin import Floats, Integers, Problem, Rows
-from evenhand.toolkit import Cells, band_codes, is_tabulated
-
-# Twentieths, and finer in the tails, where a sample is apt to be thin.
-_QUANTILES = (0.005, 0.01, 0.025, *(step / 20 for step in range(1, 20)), 0.975, 0.99, 0.995)
+from evenhand.toolkit import FINE_SHARES, Cells, band_codes, is_tabulated
 
 
 class Bands:
@@ -14,7 +11,7 @@ class Bands:
 
     def __init__(self, problem: Problem) -> None:
         names = tuple(name for name in problem.quantities() if is_tabulated(problem, name))
-        population = problem.population.banded(names, _QUANTILES)
+        population = problem.population.banded(names, FINE_SHARES)
         self.edges = {name: population.codings[name].edges or () for name in names}
         self.with_blanks = {
             cells.name
@@ -23,7 +20,7 @@ class Bands:
         }
 
     def applied_to(self, problem: Problem) -> Problem:
-        return problem.cut_at(tuple(self.edges), _QUANTILES)
+        return problem.cut_at(tuple(self.edges), FINE_SHARES)
 
     def codes(self, rows: Rows, name: str) -> Integers:
         return band_codes(rows[name], self.edges[name]) if name in self.edges else rows[name]

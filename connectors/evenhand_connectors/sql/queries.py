@@ -5,17 +5,22 @@ Users' names enter as quoted identifiers and never as text, so they cannot chang
 
 import functools
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 from sqlglot import exp
 
-from evenhand.connector import MISSING, Band, Key, Measure, Number
+from evenhand.connector import MISSING, Band, Draw, Key, Measure, Number
+from evenhand_connectors.sql.lots import lot_is_below
 from evenhand_connectors.sql.numbers import as_number, double, parsed
 from evenhand_connectors.sql.relations import ALIAS
 from evenhand_connectors.sql.single_floats import held_for, least_reaching
-from evenhand_connectors.sql.text import exact, folded, literal
+from evenhand_connectors.sql.text import as_text, exact, folded, literal
+
+_BLANK_KEY = "evenhand: blank"
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]{1,2})?")
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,59 @@ class Queries:
         outputs = ["*"] if columns is None else [self._output(name) for name in columns]
         query = exp.select(*outputs).from_(self.source)
         return query if limit is None else query.limit(limit)
+
+    def draw(self, columns: Sequence[str], draw: Draw, ticket: exp.Expr) -> exp.Select:
+        """The columns, in order. A draw from small groups adds the size of each row's."""
+        values = [
+            self._output(name).unalias().as_(f"c{index}") for index, name in enumerate(columns)
+        ]
+        # Text without nulls can be joined by hashing in every engine.
+        keys = [
+            exp.Coalesce(
+                this=as_text(self._key(key), self.dialect),
+                expressions=[exp.convert(_BLANK_KEY)],
+            ).as_(f"k{index}")
+            for index, key in enumerate(draw.keys)
+        ]
+        tickets = exp.select(*values, *keys, ticket.as_("ticket")).from_(self.source)
+        if self.dialect == "mysql":
+            # Or MariaDB copies the condition into this query, and a row must win two lots.
+            tickets = tickets.limit(2**63 - 1)
+        query = exp.select(*(value.alias for value in values)).from_(tickets.subquery("tickets"))
+        chance = _constant(draw.chance)
+        if keys:
+            names = [key.alias for key in keys]
+            small = (
+                exp.select(*names, _total(Measure(), "n"))
+                .from_(exp.select(*keys).from_(self.source).subquery("inputs"))
+                .group_by(*names)
+                .having(
+                    exp.Count(this=exp.Star(), big_int=True) < _constant(draw.rows / draw.chance)
+                )
+            )
+            same = [f"tickets.{name} = small_groups.{name}" for name in names]
+            query = query.select("n").join(small.subquery("small_groups"), on=exp.and_(*same))
+            chance = exp.Div(this=_constant(draw.rows), expression=exp.column("n"), typed=True)
+        return query.where(lot_is_below(exp.column("ticket"), chance, self.dialect, draw.seed))
+
+    def find(self, column: str, keys: Sequence[str]) -> exp.Select:
+        value: exp.Expr = self._column(column)
+        # Any column of SQLite may hold text.
+        if self.type_of(column).is_numeric() and self.dialect != "sqlite":
+            if self.type_of(column) == pl.Float32:
+                keys = [repr(held_for(float(key))) for key in filter(_PLAIN_NUMBER.fullmatch, keys)]
+            wanted: list[exp.Expr] = [
+                exp.Literal(this=key, is_string=False)
+                for key in filter(_PLAIN_NUMBER.fullmatch, keys)
+            ]
+        else:
+            value = _stripped(as_text(value, self.dialect), self.dialect)
+            texts = [*keys, *(f"{key}.0" for key in filter(_PLAIN_NUMBER.fullmatch, keys))]
+            wanted = [literal(text, self.dialect) for text in texts]
+        query = self.aggregate([column], [[0]], [Measure()])
+        is_wanted = exp.In(this=value, expressions=wanted or [exp.null()])
+        query.args["from_"].this.this.where(is_wanted, copy=False)
+        return query
 
     def first_values(self, columns: Sequence[str]) -> exp.Select:
         """One row, with a value of each column that has any."""
@@ -196,6 +254,13 @@ class Queries:
             return product
         is_counted = product.is_(exp.null()) if measure.of == "nulls" else product < 0
         return exp.case().when(is_counted, "1").else_("0")
+
+
+def _stripped(text: exp.Expr, dialect: str) -> exp.Expr:
+    """Without the white space around it. MySQL would look for all these characters in a row."""
+    if dialect in ("duckdb", "postgres", "sqlite"):
+        return exp.Trim(this=text, expression=exp.convert(" \t\r\n\xa0"))
+    return exp.Trim(this=text)
 
 
 def _total(measure: Measure, name: str) -> exp.Expr:

@@ -21,8 +21,13 @@ def relation(
     dialect: str,
     text_format: TextFormat | None,
     aliases: Mapping[str, str],
+    hidden: exp.Expr | None = None,
 ) -> exp.Expr:
-    """A table, a table function or a subquery, restricted by the user's condition."""
+    """A table, a table function or a subquery, restricted by the user's condition.
+
+    `hidden` adds a column that only the table itself can give.
+    """
+    condition = None
     if where:
         condition = _parse(where, dialect)
         if not isinstance(condition, exp.Condition):
@@ -30,7 +35,9 @@ def relation(
         use_aliases(condition, aliases)
         if text_format:
             _compare_as_numbers(condition, text_format.decimal or ".")
-        base = exp.select("*").from_(base).where(condition).subquery()
+    if condition or hidden:
+        outputs = [exp.Star(), hidden] if hidden else [exp.Star()]
+        base = exp.select(*outputs).from_(base).where(condition).subquery()
     return exp.alias_(base, ALIAS, table=True, quoted=True)
 
 

@@ -1,12 +1,15 @@
-"""Finds the respondents in the population's frame by their key, while the frame streams past."""
+"""Finds the respondents in the population's frame by their key."""
+
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Flags, Integers
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.errors import DataError, UsageError
+from evenhand.population.from_table import subsampler_of
 from evenhand.population.tabulator import Kind, Tabulator
-from evenhand.tables.dataset import Dataset
+from evenhand.tables.dataset import Dataset, find_column
 from evenhand.usage import usage
 
 _BATCH_KEYS = 1_000_000
@@ -46,9 +49,9 @@ class Link:
                 f"{usage('link')} needs a population with one row per unit.",
                 "Leave it out.",
             )
-        times_found = np.zeros(len(self._keys) + 1, dtype=np.intp)
-        for batch, _ in tabulator.batches([self.key], _BATCH_KEYS):
-            times_found += np.bincount(self.respondents(batch) + 1, minlength=len(times_found))
+        times_found = np.zeros(len(self._keys) + 1)
+        for batch, counts in self._candidates(tabulator):
+            times_found += np.bincount(self.respondents(batch) + 1, counts, len(times_found))
         for fault, rows in (
             ("is not", among & (times_found[1:] == 0)),
             ("is more than once", times_found[1:] > 1),
@@ -60,6 +63,16 @@ class Link:
                     f"Correct the keys, or leave out {usage('link')}.",
                     variable=self.key,
                 )
+
+    def _candidates(self, tabulator: Tabulator) -> Iterable[tuple[Dataset, Floats]]:
+        """Keys of the frame, and their numbers of rows. A large one is sent the sample's keys."""
+        if (subsampler := subsampler_of(tabulator)) is None:
+            return tabulator.batches([self.key], _BATCH_KEYS)
+        table = subsampler.table
+        column = find_column(self.key, table.schema, table.name)
+        keys, counts = table.find(column, self._keys.to_list()).get_columns()
+        found = Dataset(keys.alias(column).to_frame(), table.name, table.text_format)
+        return [(found, counts.cast(pl.Float64).to_numpy())] if len(keys) else []
 
 
 def key_texts(keys: pl.Series) -> pl.Series:

@@ -12,17 +12,24 @@ import numpy as np
 
 from evenhand.alignment.cells import Cells, cross_keys, cross_shape
 from evenhand.alignment.coding import Coding, band_coding
-from evenhand.arrays import Floats
+from evenhand.alignment.subsample import Subsample, raked
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.design.design import Design
 from evenhand.errors import DataError
 from evenhand.memo import Memo
 from evenhand.population.combined import source_for
+from evenhand.population.from_table import TableTabulator, subsampler_of
 from evenhand.population.tabulator import Kind, Split, Tabulator, Tally
+from evenhand.spec.cuts import band_codes
 from evenhand.spec.variables import Category, Rows, Term
 from evenhand.tables.dataset import Dataset
+from evenhand.tables.table import Draw
+from evenhand.usage import usage
 
 BATCH_ROWS = 100_000
 QUINTILES = (0.2, 0.4, 0.6, 0.8)
+# Twentieths, and finer in the tails, where a sample is apt to be thin.
+FINE_SHARES = (0.005, 0.01, 0.025, *(step / 20 for step in range(1, 20)), 0.975, 0.99, 0.995)
 _SMALL_CROSS = 1_000_000
 
 
@@ -161,15 +168,117 @@ class AlignedPopulation:
         Categories with a small cross are counted in place, and arrive as cells.
         """
         term = tuple(self.variables if names is None else names)
-        categories = self._categories(term)
-        has_quantity = len(categories) < len(term)
-        cross_size = math.prod(len(category.levels) for category in categories)
-        if has_quantity or cross_size > _SMALL_CROSS:
+        if not self._has_few_cells(term, _SMALL_CROSS):
             yield from (rows for rows, _ in self.stream(term, size=size))
             return
-        cells = self.cells([term])[0].rows
-        for start in range(0, len(cells), size):
-            yield cells.take(slice(start, start + size))
+        yield from _in_batches(self.cells([term])[0].rows, size)
+
+    def representatives(self, names: Term | None = None, by: Term = ()) -> Iterator[Rows]:
+        """As `batches`, but of the subsample where there is one."""
+        if (subsample := self.subsample(names, by)) is None:
+            return self.batches(names)
+        rows = subsample.rows if names is None else subsample.rows.only(names)
+        return _in_batches(rows, BATCH_ROWS)
+
+    def subsample(self, names: Term | None = None, by: Term = ()) -> Subsample | None:
+        """Of a frame past the limit, unless the cells of `names` are few enough to be counted.
+
+        It is raked to the exact margins of all variables. With `by`, each cell of that cross then
+        has rows enough and its exact size.
+        """
+        if (subsampler := subsampler_of(self.tabulator)) is None:
+            return None
+        most_cells = min(_SMALL_CROSS, subsampler.limit / 2 / self._frame.parts)
+        if self._has_few_cells(tuple(self.variables if names is None else names), most_cells):
+            return None
+        return self.memo.get(("subsample", by), lambda: self._subsample(by))
+
+    def rows_drawn(self, names: Term, also: Term = ()) -> tuple[Rows, Dataset, Floats]:
+        """The subsample before it is raked, aligned and as read, and the chance of each row."""
+        (whole,) = self.cells([()])
+        table, chances = self._frame.drawn((*self.variables, *also))
+        draw = self._frame.for_small_groups([])
+        if draw and self._is_small(whole, draw).all():
+            table, chances = self._frame.drawn((*self.variables, *also), draw)
+        self._require_rows(whole, np.zeros(len(chances), dtype=np.intp), chances)
+        return self._rows(names, table, 1 / chances), table, chances
+
+    def completed(self, rows: Rows) -> Rows:
+        """Rows of the table, with any variables that a model has added."""
+        return rows
+
+    @property
+    def _frame(self) -> TableTabulator:
+        assert isinstance(self.tabulator, TableTabulator)
+        return self.tabulator
+
+    def _subsample(self, by: Term) -> Subsample:
+        if by:
+            return self._stratified(self.memo.get(("subsample", ()), self._raked), by)
+        return self._raked()
+
+    def _raked(self) -> Subsample:
+        names = tuple(self.variables)
+        rows, _, chances = self.rows_drawn(names)
+        quantities = [name for name in names if not isinstance(self.variables[name], Category)]
+        # One that is blank in every row drawn may have no quantiles.
+        quantities = [name for name in quantities if not np.isnan(rows[name]).all()]
+        banded = self.banded(tuple(quantities), FINE_SHARES)
+        codes = {
+            name: band_codes(rows[name], banded.codings[name].edges or ()) for name in quantities
+        }
+        in_bands = Rows(banded.variables, {**rows.columns, **codes}, rows.weights)
+        tables = banded.cells([(own.name,) for own in banded._categories(names)])
+        margins = [(cells, self._cell_of_row(cells, in_bands)) for cells in tables]
+        rows, factors = raked(rows, self.size or 1.0, margins)
+        assert self._frame.subsampler is not None
+        note = self._frame.subsampler.note
+        return Subsample(rows, chances, np.zeros(len(rows), dtype=np.intp), note, factors)
+
+    def _stratified(self, whole: Subsample, by: Term) -> Subsample:
+        """The rows of a small cell give way to those of a draw from the small cells alone."""
+        (cells,) = self.cells([by])
+        rows = whole.rows
+        chances = whole.chances
+        draw = self._frame.for_small_groups([self.codings[name].split for name in by])
+        if draw and (is_small := self._is_small(cells, draw)).any():
+            names = tuple(self.variables)
+            table, own_chances = self._frame.drawn(names, draw)
+            own = self._rows(names, table, 1 / own_chances)
+            kept = ~is_small[self._cell_of_row(cells, rows)]
+            added = is_small[self._cell_of_row(cells, own)]
+            rows = Rows.stack([rows.take(kept), own.take(added)])
+            chances = np.append(chances[kept], own_chances[added])
+        cell_of_row = self._cell_of_row(cells, rows)
+        self._require_rows(cells, cell_of_row, chances)
+        ratios = cells.counts / np.bincount(cell_of_row, rows.weights)
+        rows = rows.weighted(rows.weights * ratios[cell_of_row])
+        return Subsample(rows, chances, cell_of_row, whole.note)
+
+    def _is_small(self, cells: Cells, draw: Draw) -> Flags:
+        """Whether each cell is certain to lie within the groups that the draw is from."""
+        return np.round(cells.counts / self._scale) < draw.rows / draw.chance
+
+    def _cell_of_row(self, cells: Cells, rows: Rows) -> Integers:
+        found = cells.locate(rows).astype(np.intp)
+        if (found < 0).any():
+            raise DataError(f"{self.name} changed while it was read.", "Try again.")
+        return found
+
+    def _require_rows(self, cells: Cells, cell_of_row: Integers, chances: Floats) -> None:
+        """Two rows show an error, and a cell that was taken whole has none."""
+        seen = np.bincount(cell_of_row, minlength=len(cells))
+        certain = np.bincount(cell_of_row, chances == 1, len(cells))
+        if ((seen < 2) & (certain == 0)).any():
+            raise DataError(
+                f"The subsample of {self.name} has too few rows of some group.",
+                f"Add {usage('population_rows', 'all')}.",
+            )
+
+    def _has_few_cells(self, term: Term, most: float) -> bool:
+        categories = self._categories(term)
+        cross_size = math.prod(len(category.levels) for category in categories)
+        return len(categories) == len(term) and cross_size <= most
 
     def stream(
         self,
@@ -213,7 +322,11 @@ class AlignedPopulation:
         return table
 
     def _bands(self, name: str, shares: Sequence[float]) -> Coding:
-        *found, greatest = self.tabulator.quantiles(name, [*shares, 1])
+        if subsampler_of(self.tabulator):
+            names = tuple(self.variables)
+            *found, greatest = self._frame.quantiles_of_subsample(names, name, [*shares, 1])
+        else:
+            *found, greatest = self.tabulator.quantiles(name, [*shares, 1])
         if greatest is None:
             raise DataError(f"{name} is blank throughout {self.name}.", variable=name)
         edges = {edge for edge in found if edge is not None} or {greatest}
@@ -250,3 +363,7 @@ class AlignedPopulation:
         ]
         rounding = tally.rounding * (1 + len(keys) - len(tables[0]))
         return [replace(table, rounding=rounding).select(tables[0].counts > 0) for table in tables]
+
+
+def _in_batches(rows: Rows, size: int) -> Iterator[Rows]:
+    return (rows.take(slice(start, start + size)) for start in range(0, len(rows), size))

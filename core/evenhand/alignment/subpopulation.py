@@ -11,9 +11,10 @@ from evenhand.alignment.coding import Coding
 from evenhand.arrays import Flags, Floats
 from evenhand.population.from_table import TableTabulator
 from evenhand.population.tabulator import Split, SurveyRows, Tally
-from evenhand.spec.variables import Term
+from evenhand.spec.variables import Category, Term
 from evenhand.tables.dataset import Dataset
 from evenhand.tables.factors import Factor
+from evenhand.tables.table import Draw
 
 
 class GroupTabulator(TableTabulator):
@@ -29,6 +30,9 @@ class GroupTabulator(TableTabulator):
             whole.table, whole.description, whole.settings, whole.labelled, whole.designs
         )
         self.unchecked = whole.unchecked
+        self.subsampler = whole.subsampler
+        assert isinstance(coding.variable, Category)
+        self.parts = whole.parts * len(coding.variable.levels)
         outer = whole._restrictions if isinstance(whole, GroupTabulator) else []
         self._restrictions: list[tuple[Coding, list[int]]] = [*outer, (coding, list(codes))]
         self._names = [own.variable.name for own, _ in self._restrictions]
@@ -59,6 +63,15 @@ class GroupTabulator(TableTabulator):
         for batch, weights in super().batches([*names, *self._names], size):
             if (own := self._own_rows(batch)).any():
                 yield Dataset(batch.frame.filter(own), batch.name, batch.text_format), weights[own]
+
+    def drawn(self, names: Sequence[str], draw: Draw | None = None) -> tuple[Dataset, Floats]:
+        rows, chances = super().drawn([*names, *self._names], draw)
+        own = self._own_rows(rows)
+        return Dataset(rows.frame.filter(own), rows.name, rows.text_format), chances[own]
+
+    def for_small_groups(self, splits: Sequence[Split]) -> Draw | None:
+        own_splits = [coding.split for coding, _ in self._restrictions]
+        return super().for_small_groups(list(dict.fromkeys([*own_splits, *splits])))
 
     def survey(self, names: Sequence[str]) -> SurveyRows:
         """The other rows stay, with no weight, since their clusters count towards the variance."""

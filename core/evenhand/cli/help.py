@@ -12,7 +12,7 @@ _OWN = "What to work out"
 # One that none names is the command's own, and comes first.
 _PURPOSES = {
     "The population": "population margins* population_table population_query population_count "
-    "population_where population_size",
+    "population_where population_size population_rows",
     "The adjustment": "on method methods options bounds trim within* merge_below unmatched "
     "unsampled impute* household*",
     "Trackers": "wave wave_order rolling",

@@ -176,6 +176,7 @@ table_population: Decorator[Any] = together(
     replicate_weights("population-", "The reference survey's"),
     setting("population_where", "SQL"),
     setting("population_size", "N"),
+    setting("population_rows", "N|all"),
     setting("encoding", "NAME"),
 )
 

@@ -25,7 +25,13 @@ from evenhand.methods.contracts import Adjustment
 from evenhand.methods.unadjusted import Unadjusted
 from evenhand.population.from_margins import MarginsTabulator
 from evenhand.population.from_table import TableTabulator
-from evenhand.population.reading import open_population, read_margins, source_of, with_margins
+from evenhand.population.reading import (
+    limit_rows,
+    open_population,
+    read_margins,
+    source_of,
+    with_margins,
+)
 from evenhand.population.tabulator import Kind, Tabulator
 from evenhand.population.totals import require_no_totals
 from evenhand.problem.context import Context
@@ -84,6 +90,7 @@ def open_sides(
         require_no_totals(tabulator)
     shaper = SampleShaper(settings, tabulator, context.note)
     rows = shaper.shape(rows)
+    limit_rows(tabulator, rows, described.link, settings)
 
     if margins and on is None:
         terms = [entry.term for entry in margins[0]]
@@ -168,6 +175,11 @@ def open_frame(population: object, on: On, settings: Settings, context: Context)
             f"simulate draws its own samples, so it takes no {usage('define')} or "
             f"{usage('sample_where')}.",
             f"Give the frame the column, or restrict it with {usage('population_where')}.",
+        )
+    if settings.population_rows is not None:
+        raise UsageError(
+            "simulate reads the whole frame.",
+            f"Leave out {usage('population_rows')}.",
         )
     is_fit = fit_in(population) is not None
     tabulator = None if is_fit else open_population(context.open, population, settings)

@@ -13,6 +13,7 @@ import numpy as np
 from evenhand.arrays import Flags, Floats
 from evenhand.errors import DataError
 from evenhand.methods.contracts import Classifier, PropensityModel
+from evenhand.population.from_table import subsampler_of
 from evenhand.problem.context import Context
 from evenhand.problem.problem import Problem
 from evenhand.problem.reference import (
@@ -24,6 +25,7 @@ from evenhand.problem.reference import (
 )
 from evenhand.problem.support import covered
 from evenhand.spec.variables import Rows, Term
+from evenhand.tables.dataset import Dataset
 from evenhand.usage import usage
 
 # Beyond these, more of the population tells a model next to nothing about a sample of that size.
@@ -124,9 +126,18 @@ def _units(problem: Problem, names: Term, linked: bool, context: Context) -> Row
     enough = max(_LEAST_ROWS, _ROWS_PER_RESPONDENT * respondents)
     wanted = min(size, enough) if population.counts_units else enough
 
+    subsampler = subsampler_of(population.tabulator)
+    is_subsampled = subsampler is not None and (linked or population.subsample(names) is not None)
+    if subsampler and is_subsampled:
+        context.note(subsampler.note)
+
     def draw() -> Rows:
-        batches = _outside_rows(problem, names) if linked else population.batches(names)
-        return subsample(batches, size, wanted, context).rows
+        batches = _outside_rows(problem, names) if linked else population.representatives(names)
+        if not is_subsampled:
+            return subsample(batches, size, wanted, context).rows
+        # Copies of a row would pass for evidence.
+        rows = Rows.stack(list(batches))
+        return subsample([rows], rows.weights.sum(), min(wanted, len(rows)), context).rows
 
     return population.memo.get(
         ("units", names, problem.positions.tobytes() if linked else None),
@@ -144,5 +155,12 @@ def _require_others(count: float) -> None:
 
 def _outside_rows(problem: Problem, names: Term) -> Iterable[Rows]:
     assert problem.link is not None
-    for rows, batch in problem.population.stream(names, also=(problem.link.key,)):
+    population = problem.population
+    key = (problem.link.key,)
+    if subsampler_of(population.tabulator):
+        rows, batch, _ = population.rows_drawn(names, also=key)
+        batches: Iterable[tuple[Rows, Dataset]] = [(rows, batch)]
+    else:
+        batches = population.stream(names, also=key)
+    for rows, batch in batches:
         yield rows.take(~np.isin(problem.link.respondents(batch), problem.positions))

@@ -17,8 +17,9 @@ from evenhand.arrays import Floats
 from evenhand.design.replicate_columns import ReplicateColumns
 from evenhand.errors import DataError, EvenhandError, Fault, UsageError, collect
 from evenhand.population.bands import Bands, read_bands
+from evenhand.population.subsampling import Subsampler
 from evenhand.population.survey_design import SurveyDesignReader
-from evenhand.population.tabulator import Kind, Split, SurveyRows, Tally
+from evenhand.population.tabulator import Kind, Split, SurveyRows, Tabulator, Tally
 from evenhand.spec.settings import Settings
 from evenhand.spec.sides import Population
 from evenhand.spec.variables import Term
@@ -27,8 +28,8 @@ from evenhand.tables.dataset import Dataset, find_column, is_text, matching_name
 from evenhand.tables.factors import Factor, factorize
 from evenhand.tables.labels import Codebook, in_labels
 from evenhand.tables.levels import level_of, levels_of, match_key
-from evenhand.tables.numbers import MISSING
-from evenhand.tables.table import Band, Key, Measure, Number, Table
+from evenhand.tables.numbers import MISSING, quantiles_of
+from evenhand.tables.table import Band, Draw, Key, Measure, Number, Table
 from evenhand.usage import usage
 
 _COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "pop", "population")
@@ -37,10 +38,14 @@ _WEIGHT_NAME = re.compile(
 )
 _HEAD_ROWS = 2_000
 _BATCH_ROWS = 100_000
+_LEAST_FOR_QUANTILES = 500
 
 
 class TableTabulator:
     """`labelled` is the table as it was read, where `table` is that with its labels decoded."""
+
+    subsampler: Subsampler | None = None  # Set for a frame whose rows are limited.
+    parts = 1  # How many like it each count of the table is split between.
 
     def __init__(
         self,
@@ -210,6 +215,40 @@ class TableTabulator:
             yield self._with_numbers_for_bands(batch, names), self._weights(batch)
             offset += frame.height
 
+    def drawn(self, names: Sequence[str], draw: Draw | None = None) -> tuple[Dataset, Floats]:
+        """The subsample's rows, or those of a draw from small groups, with their chances."""
+        assert self.subsampler is not None
+        columns = self._columns(names)
+        if draw is None:
+            frame, chances = self.subsampler.of_all(columns)
+        else:
+            frame, chances = self.subsampler.table.draw(columns, draw)
+        rows = Dataset(frame, f"the subsample of {self.name}", self.table.text_format)
+        return self._with_numbers_for_bands(rows, names), chances
+
+    def for_small_groups(self, splits: Sequence[Split]) -> Draw | None:
+        """The draw that gives more rows of the small groups, if there are groups."""
+        assert self.subsampler is not None
+        keys = [self._key(split) for split in splits]
+        return self.subsampler.for_small_groups(keys) if keys else None
+
+    def quantiles_of_subsample(
+        self,
+        names: Sequence[str],
+        name: str,
+        shares: Sequence[float],
+    ) -> list[float | None]:
+        """For edges that need only be near them, since the engine would sort the whole column.
+
+        `names` are all that the subsample will be asked for.
+        """
+        if not self.bands(name):
+            rows, _ = TableTabulator.drawn(self, names)
+            values = rows.recoded(name, self._rules(name)).numbers(name)
+            if (~np.isnan(values)).sum() >= _LEAST_FOR_QUANTILES:
+                return quantiles_of(values, shares)
+        return self.quantiles(name, shares)
+
     def survey(self, names: Sequence[str]) -> SurveyRows:
         described = self.designs.columns(self._schema.names(), self.name)
         rows = self._read(self._columns([*names, *described]))
@@ -339,6 +378,12 @@ class TableTabulator:
             f"The numbers in {self.name} are not all written in one way.",
             "Save it again.",
         )
+
+
+def subsampler_of(tabulator: Tabulator | None) -> Subsampler | None:
+    """That of a frame with more rows than may be fetched."""
+    subsampler = tabulator.subsampler if isinstance(tabulator, TableTabulator) else None
+    return subsampler if subsampler and subsampler.is_needed else None
 
 
 def _kind_of(description: Population) -> Kind:

@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
 from evenhand.design.replicate_scales import read_scales
 from evenhand.errors import Note, UsageError, explained
 from evenhand.population.combined import CombinedTabulator
 from evenhand.population.from_margins import MarginsTabulator
 from evenhand.population.from_table import TableTabulator
+from evenhand.population.subsampling import LEAST_LIMIT, LIMIT_PER_RESPONDENT, Subsampler
 from evenhand.population.survey_design import SurveyDesignReader
-from evenhand.population.tabulator import Tabulator
+from evenhand.population.tabulator import Kind, Tabulator
 from evenhand.spec.margins import Entry, Margins, entries_of_dict, entries_of_table
 from evenhand.spec.settings import Settings
 from evenhand.spec.sides import Population, Sample
 from evenhand.tables.caching import CachedTable
 from evenhand.tables.connector import Source
 from evenhand.tables.dataset import Dataset, matching_name
-from evenhand.tables.levels import level_of
+from evenhand.tables.levels import FEW_VALUES, level_of
 from evenhand.tables.table import Table
 from evenhand.usage import usage
+
+_MOST_SPARE_COLUMNS = 30
 
 Opener = Callable[[Source], Table]
 
@@ -48,6 +52,60 @@ def open_population(
         labelled = Dataset.read(table, settings.quantities).for_recodes(settings.recode)
     decoded = open_table(Source(labelled.decoded(), role="population"))
     return TableTabulator(CachedTable(decoded), described, settings, labelled, designs)
+
+
+def limit_rows(
+    tabulator: Tabulator | None,
+    sample: Dataset,
+    link: str | None,
+    settings: Settings,
+) -> None:
+    """Have a frame give a subsample if it has more rows than may be fetched."""
+    asked = settings.population_rows
+    is_alone = settings.margins is None
+    if not (isinstance(tabulator, TableTabulator) and tabulator.kind == Kind.FRAME and is_alone):
+        if asked is not None:
+            raise UsageError(
+                f"{usage('population_rows')} needs a population with one row per unit, and no "
+                "margins beside it.",
+                "Leave it out.",
+            )
+        return
+    table = tabulator.table
+    if asked == "all":
+        return
+    if not (isinstance(table, CachedTable) and table.can_draw):
+        if asked is not None:
+            raise UsageError(
+                f"The connector of {table.name} cannot draw a subsample.",
+                f"Leave out {usage('population_rows')}.",
+            )
+        return
+    respondents = sample.frame.height
+    limit = asked or max(LEAST_LIMIT, LIMIT_PER_RESPONDENT * respondents)
+    spare = partial(_spare_columns, table, sample, link, settings)
+    tabulator.subsampler = Subsampler(table, limit, respondents, settings.seed, spare)
+
+
+def _spare_columns(
+    table: Table,
+    sample: Dataset,
+    link: str | None,
+    settings: Settings,
+) -> list[str]:
+    """The frame's columns that the options name, and others that could make groups."""
+    most = max(FEW_VALUES, sample.frame.height // 2)
+    named = [link, settings.within, settings.wave, *settings.named_variables]
+    groups = [
+        column.name
+        for column in sample.frame
+        if matching_name(column.name, table.schema)
+        and not (column.dtype.is_nested() or column.dtype.is_object())
+        and column.n_unique() <= most
+    ]
+    columns = [matching_name(name, table.schema) for name in (*named, *groups) if name]
+    plain = [name for name in columns if name and not table.schema[name].is_nested()]
+    return list(dict.fromkeys(plain))[:_MOST_SPARE_COLUMNS]
 
 
 def with_margins(

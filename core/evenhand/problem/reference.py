@@ -41,7 +41,7 @@ class Reference:
         return float(np.square(self.deviations(values)).sum())
 
 
-class Subsample(NamedTuple):
+class Thinned(NamedTuple):
     rows: Rows
     is_whole: bool
 
@@ -97,9 +97,16 @@ def reference_rows(problem: Problem, names: Term, most: int, context: Context) -
         return survey
     population = problem.population
     size = population.size or 1.0
+    fetched = population.subsample(names)
+    if fetched:
+        context.note(fetched.note)
 
     def draw() -> Reference:
-        rows, is_whole = subsample(population.batches(names), size, most, context, keeps_few=True)
+        if fetched and len(fetched.rows) <= most and not population.added:
+            design = independent_rows(len(fetched.rows), float(fetched.chances.min()))
+            return Reference(fetched.rows.only(names), design)
+        batches = population.representatives(names)
+        rows, is_whole = subsample(batches, size, most, context, keeps_few=True)
         if is_whole:
             return Reference(rows, None)
         sampling_fraction = most / size if population.counts_units else 0.0
@@ -116,7 +123,7 @@ def subsample(
     context: Context,
     *,
     keeps_few: bool = False,
-) -> Subsample:
+) -> Thinned:
     """About `wanted` of the `size` units, one to a row.
 
     `keeps_few` gives all the rows if they are no more than that.
@@ -129,7 +136,7 @@ def subsample(
         thinned.append(resample(rows.weighted(rows.weights * (wanted / size)), random))
         count += len(rows)
         whole = [*whole, rows] if keeps_few and count <= wanted else []
-    return Subsample(Rows.stack(whole or thinned), is_whole=bool(whole))
+    return Thinned(Rows.stack(whole or thinned), is_whole=bool(whole))
 
 
 def with_progress(

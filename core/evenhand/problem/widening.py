@@ -1,6 +1,6 @@
 """Variables that a model adds to the population's table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from evenhand.alignment.cells import Cells, cross_keys
 from evenhand.alignment.coding import Coding
 from evenhand.alignment.population import BATCH_ROWS, AlignedPopulation
 from evenhand.alignment.reader import SampleReader
+from evenhand.alignment.subsample import Subsample
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.design.design import Design
 from evenhand.errors import DataError, UsageError
@@ -68,7 +69,23 @@ class WidenedPopulation(AlignedPopulation):
 
     def batches(self, names: Sequence[str] | None = None, size: int = BATCH_ROWS) -> Iterator[Rows]:
         term = tuple(self.variables if names is None else names)
-        for rows in self._own.batches(self._behind(term), size):
+        return self._in_batches(self._own.batches(self._behind(term), size), term, size)
+
+    def representatives(self, names: Term | None = None, by: Term = ()) -> Iterator[Rows]:
+        term = tuple(self.variables if names is None else names)
+        own = self._own.representatives(self._behind(term), self._behind(by))
+        return self._in_batches(own, term, BATCH_ROWS)
+
+    def subsample(self, names: Term | None = None, by: Term = ()) -> Subsample | None:
+        """Of the table's own rows, which are yet to be `completed`."""
+        term = tuple(self.variables if names is None else names)
+        return self._own.subsample(self._behind(term), self._behind(by))
+
+    def completed(self, rows: Rows) -> Rows:
+        return self._widened(rows, tuple(self.variables))
+
+    def _in_batches(self, batches: Iterable[Rows], term: Term, size: int) -> Iterator[Rows]:
+        for rows in batches:
             copies = len(self._widened(rows.take(slice(1)), term))
             length = max(size // copies, 1)
             for start in range(0, len(rows), length):

@@ -14,6 +14,7 @@ from evenhand.tables.dataset import matching_name
 from evenhand.usage import usage
 
 VARIANCES = ("taylor", "bootstrap", "jackknife", "brr", "fay:0.5")
+_LEAST_POPULATION_ROWS = 1_000
 _VARIANCE = re.compile(r"taylor|bootstrap|jackknife|brr|fay:0?\.[0-9]+")
 
 
@@ -131,6 +132,11 @@ class Settings(Options):
         None,
         "The population's size, which gives shares a scale.",
         gt=0,
+    )
+    population_rows: int | Literal["all"] | None = option(
+        None,
+        "The most rows to fetch of a frame, or all. A larger frame gives a subsample. Unset, it is "
+        "500,000, or 30 for each respondent if that is more.",
     )
     margins: object = option(
         None,
@@ -265,6 +271,11 @@ class Settings(Options):
             raise UsageError(
                 f"There is no encoding {self.encoding!r}.",
                 "Name one such as cp1250 or shift_jis.",
+            )
+        if isinstance(self.population_rows, int) and self.population_rows < _LEAST_POPULATION_ROWS:
+            raise UsageError(
+                f"{self.population_rows:,} rows are too few to stand for a population.",
+                f"Give {usage('population_rows')} at least {_LEAST_POPULATION_ROWS:,}, or all.",
             )
         if self.within_shares and not self.within:
             raise UsageError(f"{usage('within_shares')} needs {usage('within')}.")

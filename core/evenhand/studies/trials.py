@@ -108,7 +108,7 @@ def _trial(
     arrivals = random.exponential(size=len(world.chances)) / world.chances
     drawn = np.sort(np.argpartition(arrivals, count)[:count])
     sides = (Sample(world.units[drawn], link=KEY), world.units, world.terms)
-    shared = {**world.shared, "seed": int(random.integers(2**31))}
+    shared = {**world.shared, "seed": int(random.integers(2**31)), "population_rows": "all"}
     yardstick: Problem | None = None
     rows = []
     for label, candidate in chosen.items():

@@ -3,12 +3,15 @@
 import functools
 import os
 from collections.abc import Callable, Sequence
+from typing import cast
 
+import numpy as np
 import polars as pl
 
+from evenhand.errors import DataError
 from evenhand.tables.connector import Destination, Source
 from evenhand.tables.dataset import Dataset
-from evenhand.tables.table import Key, Measure, Number, Table
+from evenhand.tables.table import Draw, DrawingTable, Drawn, Key, Measure, Number, Table
 
 
 class CachedTable:
@@ -25,6 +28,39 @@ class CachedTable:
         self._quantiles = functools.cache(table.quantiles)
         self._aggregate = table.aggregate
         self._groups: dict[tuple[tuple[Key, ...], tuple[Measure, ...]], pl.DataFrame] = {}
+        self.can_draw: bool = getattr(table, "can_draw", False)
+        self._table = cast(DrawingTable, table)
+        self._drawn: dict[Draw, Drawn] = {}
+        self._found: dict[tuple[str, tuple[str, ...]], pl.DataFrame] = {}
+
+    def draw(
+        self,
+        columns: Sequence[str],
+        draw: Draw,
+        spare_columns: Callable[[], Sequence[str]] = tuple,
+    ) -> Drawn:
+        """In a random order that the engine's own has no part in, and perhaps with more columns."""
+        if isinstance(self._table, CachedTable):
+            return self._table.draw(columns, draw, spare_columns)
+        held = self._drawn[draw].rows.columns if draw in self._drawn else []
+        if not set(columns) <= set(held):
+            needed = list(dict.fromkeys([*held, *columns]))
+            spare = [name for name in spare_columns() if name not in needed]
+            try:
+                drawn = self._table.draw([*needed, *spare], draw)
+            except DataError:
+                # A column that the job does not use must not stop it.
+                if not spare:
+                    raise
+                drawn = self._table.draw(needed, draw)
+            self._drawn[draw] = _shuffled(drawn, draw.seed)
+        return self._drawn[draw]
+
+    def find(self, column: str, keys: Sequence[str]) -> pl.DataFrame:
+        question = (column, tuple(keys))
+        if question not in self._found:
+            self._found[question] = self._table.find(column, keys)
+        return self._found[question]
 
     def read(self, columns: Sequence[str] | None = None, limit: int | None = None) -> pl.DataFrame:
         return self._read(None if columns is None else tuple(columns), limit)
@@ -69,6 +105,17 @@ class CachedTable:
         if not keys:
             return own.sum()
         return own.group_by(own.columns[: len(keys)], maintain_order=True).sum()
+
+
+def _shuffled(drawn: Drawn, seed: int) -> Drawn:
+    rows, chances = drawn
+    # polars would read a name such as `*` as a pattern.
+    keys = pl.DataFrame(
+        [rows.get_column(name).alias(str(place)) for place, name in enumerate(sorted(rows.columns))],
+    )
+    order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
+    order = np.random.default_rng(seed).permutation(order)
+    return Drawn(rows[order], chances[order])
 
 
 class CachingConnector:

@@ -4,10 +4,13 @@ Connectors compile these same patterns.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
+import numpy as np
 import polars as pl
+
+from evenhand.arrays import Floats
 
 DecimalMark = Literal[".", ","]
 
@@ -93,3 +96,12 @@ def evident_mark(columns: Iterable[pl.Series]) -> DecimalMark | None:
         marks[0] for column, marks in readings if len(marks) == 1 and not could_be_ticks(column)
     }
     return evidence.pop() if len(evidence) == 1 else None
+
+
+def quantiles_of(numbers: Floats, shares: Sequence[float]) -> list[float | None]:
+    """As `Table.quantiles` defines them, without weights."""
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    below = (np.cumsum(counts) - counts) / counts.sum()
+    places = [-1 if share == 1 else np.searchsorted(below, share - 1e-12) for share in shares]
+    is_reached = range(-len(values), len(values))
+    return [float(values[place]) if place in is_reached else None for place in map(int, places)]

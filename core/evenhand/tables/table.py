@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import polars as pl
 
+from evenhand.arrays import Floats
 from evenhand.tables.labels import Labels
 from evenhand.tables.numbers import DecimalMark
 
@@ -59,6 +60,27 @@ class Measure:
 Key = str | Band
 
 
+@dataclass(frozen=True)
+class Draw:
+    """Rows taken independently, each with this `chance`, whatever they hold.
+
+    With `keys` it takes rows only from groups of which that would give fewer than `rows`. Each
+    then has the chance that gives that many, or is certain.
+    """
+
+    seed: int
+    chance: float
+    keys: tuple[Key, ...] = ()
+    rows: int = 0
+
+
+class Drawn(NamedTuple):
+    """Rows, and the chance that each had."""
+
+    rows: pl.DataFrame
+    chances: Floats
+
+
 class Table(Protocol):
     """A table that stays where it is and answers questions. `name` appears in messages."""
 
@@ -104,4 +126,19 @@ class Table(Protocol):
         """For each share, the least value with at least that share of the weight strictly below it.
 
         A share of 1 gives the greatest value.
+        """
+
+
+class DrawingTable(Table, Protocol):
+    """A table that can give some of its rows. Any other is streamed whole."""
+
+    @property
+    def can_draw(self) -> bool: ...
+
+    def draw(self, columns: Sequence[str], draw: Draw) -> Drawn: ...
+
+    def find(self, column: str, keys: Sequence[str]) -> pl.DataFrame:
+        """Values of the column and their numbers of rows: at least those that these keys spell.
+
+        A key has no spaces around it, and a whole number has no `.0`.
         """

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from evenhand.plugin import Floats, Problem, Rows
-from evenhand.toolkit import HouseholdMargin, Margin, Total
+from evenhand.toolkit import Excerpt, HouseholdMargin, Margin, Total
 from evenhand_plugins.numerics.calibration import Calibration, Constraint
 from evenhand_plugins.numerics.household_matrix import HouseholdFactor, Membership
 from evenhand_plugins.numerics.kernel_features import Columns
@@ -13,11 +13,15 @@ Target = Margin | Total | HouseholdMargin
 
 
 class AddedColumns(NamedTuple):
-    """Relaxed targets that are no margin or total: their columns for any rows, and their totals."""
+    """Relaxed targets that are no margin or total: their columns for any rows, and their totals.
+
+    `excerpt` is of the subsample that gave those totals, if they are not exact.
+    """
 
     for_rows: Callable[[Rows], Columns]
     targets: Floats
     penalty: float
+    excerpt: Excerpt | None = None
 
 
 def calibration_to(problem: Problem, items: Sequence[Target]) -> Calibration:

@@ -72,7 +72,23 @@ class Regression:
         of_survey = self._survey_deviations(coefficients) if self._has_survey else np.zeros(0)
         if self.imbalance is None:
             return of_survey
-        return np.append(of_survey, self.imbalance.deviations(coefficients))
+        of_subsample = self._subsample_deviations(coefficients)
+        return np.concatenate([of_survey, of_subsample, self.imbalance.deviations(coefficients)])
+
+    def _subsample_deviations(self, coefficients: Floats) -> Floats:
+        if not (self.added and (excerpt := self.added.excerpt)):
+            return np.zeros(0)
+        columns = self._excerpt_columns
+        fitted = columns.times(coefficients[self.width - columns.width :])
+        return excerpt.deviations(fitted) * (
+            self.targets.problem.total / excerpt.rows.weights.sum()
+        )
+
+    @functools.cached_property
+    def _excerpt_columns(self) -> Columns:
+        assert self.added is not None
+        assert self.added.excerpt is not None
+        return self.added.for_rows(self.added.excerpt.rows)
 
     def _survey_deviations(self, coefficients: Floats) -> Floats:
         survey, matrix, reachable, is_estimated, added = self._survey

@@ -24,6 +24,7 @@ from evenhand.toolkit import (
     mean_predictions_of_each,
     survey_reference,
     survey_variances,
+    with_subsample_error,
 )
 from evenhand_plugins.outcome.cross_fitting import cross_fit
 
@@ -132,13 +133,14 @@ def _linearised(
     variances = np.square([weighting.variance.standard_errors(mean) for mean in means])
     if survey := survey_reference(question.problem):
         variances += survey_variances(predictor, survey, question.domains)
-    return Approximation(
+    found = Approximation(
         np.where(np.isnan(estimates), predicted, estimates),
         np.sqrt(variances),
         weighting.variance.freedom,
         predictor,
         lambda: np.array([weighting.variance.covariances(mean) for mean in means]),
     )
+    return with_subsample_error(found, predictor, question)
 
 
 def _residuals(question: Question, predicted: Floats) -> Floats:

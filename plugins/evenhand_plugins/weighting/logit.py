@@ -79,7 +79,7 @@ class LogisticPropensity(Weighter):
         if response_rate(problem):
             # Nested respondents cannot outnumber their group, and a high rate is no fault.
             return self, replace(problem, selection=selected.selection)
-        reference = reference_rows(problem, problem.names, _POPULATION_ROWS, context)
+        reference = _reference(problem, context)
         features = [choice.feature for choice in selected.selection if choice.feature]
         saturated = _saturated(features, problem, reference, _NEARLY_ALL)
         if saturated:
@@ -112,7 +112,7 @@ class LogisticPropensity(Weighter):
 def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Context) -> Weights:
     from scipy.special import expit
 
-    reference = reference_rows(problem, problem.names, _POPULATION_ROWS, context)
+    reference = _reference(problem, context)
     if saturated := _saturated(features, problem, reference, 1 + 1e-9):
         labels = listing(feature.label(problem.variables) for feature in saturated)
         raise FitError(
@@ -214,6 +214,13 @@ def _by_balance(problem: Problem, features: Sequence[Feature], context: Context)
         reference_deviations=lambda values: of_others(values) * factor,
         linear_form=linear_form,
     )
+
+
+def _reference(problem: Problem, context: Context) -> Reference:
+    """A frame's subsample is used whole, since thinning it would undo its exact margins."""
+    subsample = problem.population.subsample(problem.names)
+    most = len(subsample.rows) if subsample else _POPULATION_ROWS
+    return reference_rows(problem, problem.names, most, context)
 
 
 def _counts(problem: Problem) -> Floats:

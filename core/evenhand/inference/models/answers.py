@@ -133,10 +133,14 @@ class Question:
             np.float64,
         )
 
-    def population_batches(self, context: Context) -> Iterator[Rows]:
+    def population_batches(self, context: Context, *, whole: bool = False) -> Iterator[Rows]:
+        """Of a frame past the limit, its subsample, unless the `whole` is asked for."""
         population = self.problem.population
+        by = self.domains.term
+        if not whole and (subsample := population.subsample(by=by)):
+            context.note(subsample.note)
         for rows in with_progress(
-            population.batches(),
+            population.batches() if whole else population.representatives(by=by),
             population.size or 1.0,
             "averaging over the population",
             context,

@@ -11,10 +11,14 @@ from evenhand.errors import PluginError
 from evenhand.inference.models.answers import Posterior, Question
 from evenhand.inference.models.predictors import Predictor
 from evenhand.inference.models.sandwich import for_design, for_uneven_noise, with_t_tails
+from evenhand.inference.models.subsample_error import draws_of_error, subsample_covariances
 from evenhand.inference.variance.influence import DomainRatios
+from evenhand.population.from_table import subsampler_of
 from evenhand.problem.context import Context
 from evenhand.problem.reference import Reference, survey_reference
 from evenhand.spec.variables import Rows
+
+_ROUNDING = 1e-6  # Units. A subsample's weights add up to a whole number only this nearly.
 
 
 class Sums(NamedTuple):
@@ -29,7 +33,9 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
 
     In a linked frame it is Chen's estimator, in which respondents' answers replace theirs.
     """
-    everyone = _population_sums(predictor, question.population_batches(context), question.domains)
+    # Known totals are met by the rows on which the model was shifted, which are all of them.
+    batches = question.population_batches(context, whole=predictor.meets_totals)
+    everyone = _population_sums(predictor, batches, question.domains)
     with np.errstate(invalid="ignore"):
         means = everyone.means / everyone.members
         if predictor.likelihood_weights is None:
@@ -41,6 +47,8 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
             means += (
                 np.sqrt(survey_variances(predictor, survey, question.domains))[:, None] * deviates
             )
+    if not predictor.meets_totals:
+        means = _with_subsample_error(means, everyone, predictor, question, context.random)
     if question.outcome.is_share:
         means = means.clip(0, 1)
     if question.outcome.levels and predictor.likelihood_weights is not None:
@@ -133,6 +141,21 @@ def _population_sums(predictor: Predictor, batches: Iterable[Rows], domains: Cel
     return Sums(means, variances, units, members)
 
 
+def _with_subsample_error(
+    means: Floats,
+    everyone: Sums,
+    predictor: Predictor,
+    question: Question,
+    random: np.random.Generator,
+) -> Floats:
+    if (covariances := subsample_covariances(predictor, question)) is None:
+        return means
+    if question.problem.is_part_of_frame and predictor.likelihood_weights is None:
+        # Where everyone answered, no prediction is used.
+        covariances[np.isclose(everyone.units, question.respondents, rtol=0, atol=_ROUNDING)] = 0
+    return means + draws_of_error(covariances, predictor.draws, random)
+
+
 def _for_independent_rows(
     means: Floats,
     everyone: Sums,
@@ -181,6 +204,7 @@ def _with_known_respondents(
     domains = question.domains
     respondents = sum_by_domain(predictor, [sample.weighted(np.ones(len(sample)))], domains)
     others = everyone.members - respondents.units
+    others[np.abs(others) < _ROUNDING] = 0
     noise = np.sqrt(
         (everyone.variances - respondents.variances).clip(min=0),
     ) * random.standard_normal(means.shape)
@@ -207,7 +231,8 @@ def _with_few_units(
     Whole counts still widen that of a domain so small that its units' own noise outweighs what a
     link would gain.
     """
-    if not np.allclose(everyone.units, everyone.units.round(), rtol=0, atol=1e-6):
+    are_whole = np.allclose(everyone.units, everyone.units.round(), rtol=0, atol=_ROUNDING)
+    if not (are_whole or subsampler_of(question.problem.population.tabulator)):
         return means
     members = np.atleast_2d(everyone.members).mean(axis=0)
     unsampled = (1 - question.respondents / members).clip(min=0)

@@ -9,6 +9,7 @@ from evenhand.arrays import Flags, Floats
 from evenhand.inference.models.answers import Approximation, Question
 from evenhand.inference.models.averaging import mean_predictions
 from evenhand.inference.models.predictors import Predictor
+from evenhand.inference.models.subsample_error import with_subsample_error
 from evenhand.inference.variance.resampling import Resampling
 from evenhand.population.tabulator import Kind
 from evenhand.problem.context import Context
@@ -58,13 +59,14 @@ def imputed_means(
     )
     replicated = np.array([replicate_means(replicate) for replicate in range(len(resampling))])
     deviations = replicated - (on_excerpt(predictor, problem) + corrected)
-    return Approximation(
+    found = Approximation(
         estimate,
         resampling.standard_errors(deviations),
         min(problem.design.freedom, resampling.freedom),
         predictor,
         lambda: resampling.covariances(deviations),
     )
+    return with_subsample_error(found, predictor, question)
 
 
 def implied_weights(problem: Problem) -> Floats:

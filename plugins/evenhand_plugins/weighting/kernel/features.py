@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.plugin import Floats, Problem, Rows, Term
-from evenhand.toolkit import covered_cells, is_tabulated
+from evenhand.toolkit import Cells, Subsample, covered, covered_cells, cross_keys, is_tabulated
 from evenhand_plugins.bands import Bands, full_shares
 from evenhand_plugins.numerics.kernel_basis import (
     MOST_PAIRED_LEVELS,
@@ -34,6 +34,7 @@ class KernelColumns:
     curves: Mapping[str, Floats]
     loadings: Mapping[str, Floats]
     products: Products
+    subsample: Subsample | None  # Of a large frame, if the pairs' tables come from one.
 
     @classmethod
     def of(
@@ -61,12 +62,15 @@ class KernelColumns:
             name: bases[name][:, shares[name] @ bases[name] ** 2 * respondents > _LEAST_INFORMATION]
             for name in bands.edges
         }
-        variances, loadings = principal_components(_covariances(banded, paired, bases, shares))
+        subsample = problem.population.subsample() if paired else None
+        tables = _two_way_shares(banded, paired, bands, subsample)
+        variances, loadings = principal_components(_covariances(paired, bases, shares, tables))
         products = leading_products(variances, pairs, respondents)
         used = loadings[:, : products.second.max(initial=-1) + 1]
         ends = np.cumsum([bases[name].shape[1] for name in paired], dtype=np.intp)
         own = zip(paired, np.split(used, ends), strict=False)
-        return cls(bands, curves, {name: bases[name] @ part for name, part in own}, products)
+        of_levels = {name: bases[name] @ part for name, part in own}
+        return cls(bands, curves, of_levels, products, subsample)
 
     @property
     def means(self) -> Floats:
@@ -97,19 +101,38 @@ def _to_pair(problem: Problem, shares: Mapping[str, Floats]) -> Term:
     return tuple(names) if len(names) > 1 else ()
 
 
+def _two_way_shares(
+    banded: Problem,
+    names: Term,
+    bands: Bands,
+    subsample: Subsample | None,
+) -> dict[Term, Floats]:
+    crosses = list(itertools.combinations(names, 2))
+    if subsample is None:
+        return dict(zip(crosses, map(full_shares, covered_cells(banded, crosses)), strict=True))
+    own = subsample.rows
+    codes = {name: bands.codes(own, name) for name in own.variables}
+    rows = covered(banded, Rows(banded.variables, codes, own.weights))
+    tables: dict[Term, Floats] = {}
+    for cross in crosses:
+        variables: list[Any] = [rows.variables[name] for name in cross]
+        keys = cross_keys(variables, [rows[name] for name in cross], len(rows))
+        tables[cross] = full_shares(Cells.gather(variables, keys, rows.weights))
+    return tables
+
+
 def _covariances(
-    problem: Problem,
     names: Term,
     bases: Mapping[str, Floats],
     shares: Mapping[str, Floats],
+    tables: Mapping[Term, Floats],
 ) -> Floats:
     """Between all the variables' functions, from the population's two-way tables."""
-    crosses = list(itertools.combinations(names, 2))
     blocks: dict[Term, Any] = {
         (name, name): (bases[name].T * shares[name]) @ bases[name] for name in names
     }
-    for (one, other), cells in zip(crosses, covered_cells(problem, crosses), strict=True):
-        blocks[one, other] = bases[one].T @ full_shares(cells) @ bases[other]
+    for (one, other), table in tables.items():
+        blocks[one, other] = bases[one].T @ table @ bases[other]
         blocks[other, one] = blocks[one, other].T
     rows = [[blocks[one, other] for other in names] for one in names]
     return np.block(rows) if names else np.zeros((0, 0))

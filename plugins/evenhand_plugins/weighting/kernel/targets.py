@@ -7,6 +7,7 @@ import numpy as np
 
 from evenhand.plugin import Floats, Problem, Term, targets_for
 from evenhand.toolkit import (
+    Excerpt,
     Margin,
     Note,
     Targets,
@@ -66,13 +67,17 @@ def kernel_targets(
         pairs=_PAIRS,
         respondents=respondents,
     )
+    excerpt = None
+    if subsample := columns.subsample:
+        note(subsample.note)
+        excerpt = problem.population.memo.get(Excerpt, subsample.excerpt)
     return (
         replace(
             targets,
             margins=list(map(of_margin, targets.margins)),
             totals=list(map(of_total, targets.totals)),
         ),
-        AddedColumns(columns.for_rows, columns.means * problem.total, per_row),
+        AddedColumns(columns.for_rows, columns.means * problem.total, per_row, excerpt),
     )
 
 

@@ -1,0 +1,168 @@
+"""A large frame's subsample: its weights, and its error beside the spread over seeds."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import evenhand as eh
+from evenhand.inference.models.answers import Question
+from evenhand.inference.models.averaging import mean_predictions, population_posterior
+from evenhand.inference.models.subsample_error import subsample_covariances
+from evenhand.plugin import Predictor, hookimpl
+from evenhand_connectors.frames import FrameTable
+from large_frames import LIMIT, ON, ROWS, expected, frame, sample
+
+
+class Truth(Predictor):
+    """A model without doubt, so that all its error is the subsample's."""
+
+    draws = 2_000
+    noise = np.zeros(draws)
+
+    def predict(self, rows):
+        return np.broadcast_to(expected(rows), (1, self.draws, len(rows)))
+
+    def mean(self, rows):
+        return expected(rows)[None]
+
+
+class OneDraw(Truth):
+    draws = 1
+    noise = np.zeros(1)
+
+
+def asked(by=(), seed=0, rows=LIMIT):
+    fit = eh.adjust(sample(), frame(), f"{ON},area", "none", population_rows=rows, seed=seed)
+    problem = fit.problem
+    return Question(problem, problem.outcome("y"), problem.population.cells([by])[0]), fit.context
+
+
+def test_the_weights_meet_the_exact_margins():
+    rows = asked()[0].problem.population.subsample().rows
+    assert_allclose(
+        np.bincount(rows["sex"], rows.weights), frame()["sex"].value_counts().sort("sex")["count"]
+    )
+    # Quantities are met in fine bands. A plain subsample's mean age would be out by about 0.2.
+    assert abs(rows.weights @ rows["age"] / ROWS - frame()["age"].mean()) < 0.04
+
+
+def test_rows_that_are_alike_are_drawn_apart():
+    alike = frame().with_columns(pl.col("age") // 4, income=0.0)
+    fit = eh.adjust(alike.sample(300, seed=0), alike, "age", "none", population_rows=LIMIT)
+    rows, _, chances = fit.problem.population.rows_drawn(("age",))
+    drawn = np.unique(rows["age"], return_counts=True)[1]
+    means = np.unique(alike["age"], return_counts=True)[1] * chances[0]
+    assert np.abs((drawn - means) / np.sqrt(means)).max() < 4
+
+
+@pytest.mark.parametrize("by", [(), ("area",)])
+def test_the_stated_error_is_that_between_seeds(by):
+    truths = frame().with_columns(y=expected(frame())).group_by(*by or [pl.lit(0)])
+    truths = truths.agg(pl.col("y").mean()).sort(pl.first())["y"].to_numpy()
+    errors = []
+    variances = []
+    for seed in range(40):
+        question, context = asked(by, seed)
+        batches = question.population_batches(context)
+        errors.append(mean_predictions(OneDraw(), batches, question.domains)[0] - truths)
+        variances.append(subsample_covariances(OneDraw(), question)[:, 0, 0])
+    measured = np.sqrt(np.mean(np.square(errors), axis=0))
+    stated = np.sqrt(np.mean(variances, axis=0))
+    if by:
+        # The two small areas are taken whole, and the margins help the others unsaid.
+        assert_allclose(np.c_[measured, stated][[0, 2]], 0, atol=1e-9)
+        assert (measured[[1, 3]] < stated[[1, 3]]).all()
+        assert (measured[[1, 3]] > stated[[1, 3]] / 3).all()
+    else:
+        assert_allclose(measured, stated, rtol=0.3)
+
+
+def test_the_error_is_in_the_interval():
+    question, context = asked()
+    stated = subsample_covariances(Truth(), question).item() ** 0.5
+    assert_allclose(population_posterior(Truth(), question, context).draws.std(), stated, rtol=0.06)
+    question, context = asked(rows="all")
+    assert population_posterior(Truth(), question, context).draws.std() < 1e-9
+
+
+def test_the_error_is_under_a_twentieth_of_the_estimates():
+    """The lowered limit leaves 26 rows a respondent, the least that the default does."""
+    limit = 30 * sample().height
+    run = eh.adjust(sample(), frame(), ON, "gp", population_rows=limit).run("y")
+    error = subsample_covariances(run.answer.predictor, run.question).item() ** 0.5
+    ((_, _, lower, upper),) = run.summaries(0.95)
+    assert 0 < 2 * 1.96 * error < (upper - lower).item() / 10
+    assert error < (upper - lower).item() / 20
+
+    many = pl.concat([frame()] * 9)
+    run = eh.adjust(sample(), many, ON, "gp").run("y")
+    error = subsample_covariances(run.answer.predictor, run.question).item() ** 0.5
+    assert 0 < error < run.answer.draws.std() / 20
+
+
+def test_many_small_groups_get_their_exact_sizes_or_are_refused():
+    def by_block(size):
+        block = (pl.col("id") // size).cast(str).alias("block")
+        fit = eh.adjust(
+            sample().with_columns(block),
+            frame().with_columns(block),
+            f"{ON},block",
+            "none",
+            categorical="block",
+            unmatched="keep",
+            population_rows=LIMIT // 2,
+        )
+        return fit.problem.population.subsample(by=("block",))
+
+    subsample = by_block(500)
+    assert_allclose(np.bincount(subsample.rows["block"], subsample.rows.weights), 500)
+    with pytest.raises(eh.DataError, match="1,200 such groups, too many"):
+        by_block(50)
+
+
+def test_a_linked_group_that_answered_in_full_has_no_error():
+    rock = frame().filter(area="rock").with_columns(y=pl.col("income"))
+    respondents = pl.concat([sample().filter(pl.col("area") != "rock"), rock])
+    fit = eh.adjust(eh.Sample(respondents, link="id"), frame(), ON, "gp", population_rows=LIMIT)
+    found = fit.estimate("y", by="area").filter(area="rock")
+    assert_allclose(found.select("estimate", "se").row(0), [rock["y"].mean(), 0], atol=1e-6)
+
+
+def test_a_key_that_the_frame_repeats_is_found():
+    twice = pl.concat([frame(), frame().filter(id=sample()["id"][7])])
+    with pytest.raises(eh.DataError, match="more than once"):
+        eh.adjust(eh.Sample(sample(), link="id"), twice, "sex", population_rows=LIMIT)
+
+
+def test_a_connector_that_cannot_draw_streams_every_row():
+    class Plain:
+        """Only the members that every table must have."""
+
+        def __init__(self):
+            table = FrameTable("plain", pl.concat([frame()] * 9))
+            members = "name schema text_format labels read distinct batches aggregate quantiles"
+            vars(self).update({name: getattr(table, name) for name in members.split()})
+
+        def open(self, source):
+            return self if source.location is self else None
+
+        @hookimpl
+        def evenhand_connectors(self):
+            return [self]
+
+    plain = Plain()
+    engine = eh.Engine([plain])
+    found = engine.adjust(sample(), plain, ON, "kernel").weights
+    whole = eh.adjust(sample(), plain.read(), ON, "kernel", population_rows="all")
+    assert_allclose(found, whole.weights)
+    with pytest.raises(eh.UsageError, match="cannot draw a subsample"):
+        engine.adjust(sample(), plain, ON, "kernel", population_rows=LIMIT)
+
+
+def test_the_limit_is_refused_where_no_frame_is_read():
+    cells = eh.Population(frame().group_by("sex").len(), count="len")
+    with pytest.raises(eh.UsageError, match="one row per unit"):
+        eh.adjust(sample(), cells, "sex", population_rows=LIMIT)
+    with pytest.raises(eh.UsageError, match="too few"):
+        eh.adjust(sample(), frame(), "sex", population_rows=10)
