@@ -83,15 +83,13 @@ def subsample():
             "kernel": [*estimate, "kernel"],
             "auto": [*estimate, "auto"],
         }
-        run(*commands["auto"])  # It compiles, and brings the files into the cache.
-        rounds = [[usage_of(*command) for command in commands.values()] for _ in range(3)]
-    medians = dict(zip(commands, np.median(rounds, axis=0), strict=True))
-    for method, (elapsed, processor, megabytes) in medians.items():
+        # A small job compiles first.
+        run(EVENHAND, "estimate", job[0], "-p", job[0], *job[3:], "-y", "income", "-m", "auto")
+        costs = {method: usage_of(*command) for method, command in commands.items()}
+    for method, (elapsed, processor, megabytes) in costs.items():
         print(f"{method}: {elapsed:.1f} s, {processor:.1f} s of CPU, {megabytes:.0f} MB")
     for method in ("kernel", "auto"):
-        report(
-            f"{method} on 50,000,000 rows", medians[method][0], "rake", medians["rake"][0], 1 / 5
-        )
+        report(f"{method} on 50,000,000 rows", costs[method][0], "rake", costs["rake"][0], 1 / 5)
 
 
 def usage_of(*command):

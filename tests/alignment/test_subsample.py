@@ -166,3 +166,19 @@ def test_the_limit_is_refused_where_no_frame_is_read():
         eh.adjust(sample(), cells, "sex", population_rows=LIMIT)
     with pytest.raises(eh.UsageError, match="too few"):
         eh.adjust(sample(), frame(), "sex", population_rows=10)
+
+
+def test_a_model_that_adds_a_variable_has_the_subsample_of_a_large_cross():
+    respondents = sample().with_columns(party=pl.col("y") + pl.col("id") % 3 > 6)
+
+    def fitted(rows):
+        options = {"extend": "party", "draws": 200}
+        cut = {"age": "q24", "income": "q20"}
+        on = f"{ON},area"
+        return eh.adjust(respondents, frame(), on, "mrp", options, cut=cut, population_rows=rows)
+
+    fit = fitted(LIMIT // 2)
+    found = fit.estimate("y", by="party")
+    exact = fitted("all").estimate("y", by="party")
+    assert any("subsample" in note for note in fit.notes)
+    assert ((found["estimate"] - exact["estimate"]).abs() < exact["se"] / 2).all()

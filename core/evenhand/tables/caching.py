@@ -111,7 +111,10 @@ def _shuffled(drawn: Drawn, seed: int) -> Drawn:
     rows, chances = drawn
     # polars would read a name such as `*` as a pattern.
     keys = pl.DataFrame(
-        [rows.get_column(name).alias(str(place)) for place, name in enumerate(sorted(rows.columns))],
+        [
+            rows.get_column(name).alias(str(place))
+            for place, name in enumerate(sorted(rows.columns))
+        ],
     )
     order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
     order = np.random.default_rng(seed).permutation(order)

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 import evenhand as eh
 from evenhand_connectors.databases.declared_types import declared_type
+from large_frames import LIMIT, ON, frame, sample
 
 DIALECTS = ["bigquery", "databricks", "redshift", "snowflake", "trino", "tsql"]
 PEOPLE = pl.DataFrame(
@@ -113,3 +114,18 @@ def test_sql_server_nests_case_no_deeper_for_more_bands():
 )
 def test_a_drivers_type_names_are_understood(dialect, code, expected):
     assert declared_type(("x", code, None, 24, 24, 0, True), dialect) is expected
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_subsample_and_a_link_read_back(dialect):
+    connection = Translating(dialect, frame())
+    fit = eh.adjust(
+        eh.Sample(sample(), link="id"),
+        eh.Population(connection, table="people", dialect=dialect),
+        f"{ON},area",
+        "none",
+        population_rows=LIMIT,
+    )
+    rows = fit.problem.population.subsample(by=("area",)).rows
+    assert LIMIT / 2 < len(rows) < LIMIT
+    assert (rows["area"] == 0).sum() == (frame()["area"] == "isle").sum()
