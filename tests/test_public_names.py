@@ -21,10 +21,10 @@ PUBLIC = {
         reference_rows require_filled run targets_for
     """,
     "evenhand.connector": """
-        Band Batches DECORATION DecimalMark Distributed Factor Key Labels MINUS MISSING Measure
-        NUMBER NewColumns Number TextFormat evident_mark factorize_all holds_scales
-        is_weight_column secrets_of spell_times whole_if_possible with_numbers without_password
-        write_workbook
+        Band Batches DECORATION DecimalMark Distributed Draw Drawn Factor Key Labels MINUS MISSING
+        Measure NUMBER NewColumns Number TextFormat evident_mark factorize_all holds_scales
+        is_weight_column quantiles_of secrets_of spell_times whole_if_possible with_numbers
+        without_password write_workbook
     """,
     "evenhand.testing": """
         check_source checks_for people
@@ -51,5 +51,12 @@ def test_the_manual_describes_every_name_for_plugins(name):
 def test_the_types_of_optional_hooks_are_where_the_manual_says():
     manual = (ROOT / "docs" / "plugin-contract.md").read_text()
     named = set(re.findall(r"evenhand\.toolkit\.(\w+)", manual))
-    assert named == {"Additions", "Leverage", "LinearForm", "Projection", "pseudo_likelihood"}
+    assert named == {
+        "Additions",
+        "Leverage",
+        "LinearForm",
+        "Projection",
+        "pseudo_likelihood",
+        "with_subsample_error",
+    }
     assert named <= set(importlib.import_module("evenhand.toolkit").__all__)

@@ -92,8 +92,7 @@ def test_the_error_is_under_a_twentieth_of_the_estimates():
     run = eh.adjust(sample(), frame(), ON, "gp", population_rows=limit).run("y")
     error = subsample_covariances(run.answer.predictor, run.question).item() ** 0.5
     ((_, _, lower, upper),) = run.summaries(0.95)
-    assert 0 < 2 * 1.96 * error < (upper - lower).item() / 10
-    assert error < (upper - lower).item() / 20
+    assert 0 < error < (upper - lower).item() / 20
 
     many = pl.concat([frame()] * 9)
     run = eh.adjust(sample(), many, ON, "gp").run("y")

@@ -156,7 +156,7 @@ def test_the_population_is_asked_for_no_more_than_pairs(volunteers, population, 
         return aggregate(table, groupings, measures)
 
     monkeypatch.setattr(FrameTable, "aggregate", watched)
-    monkeypatch.delattr(FrameTable, "batches")
+    monkeypatch.setattr(FrameTable, "batches", None)
     eh.adjust(volunteers, population, ON, "kernel").estimate("bmi")
     assert max(sizes) == 2
 
