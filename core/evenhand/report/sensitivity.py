@@ -59,7 +59,9 @@ def _title(row: Row, keys: list[str], wording: Callable[[str], str]) -> str:
         parts.append(f"{row['group']} less {row['other']}")
     else:
         parts += [f"{name} {'(blank)' if row[name] is None else row[name]}" for name in groups]
-    title = ", ".join(filter(None, parts))
+    question, *details = filter(None, parts)
+    joint = " " if question.endswith(("?", ".", ":")) else ", "
+    title = joint.join([question, ", ".join(details)]) if details else question
     is_ratio = row["statistic"].startswith(_OF_RATIO)
     return f"{title} ({row['statistic'].removeprefix(_OF_RATIO)})" if is_ratio else title
 

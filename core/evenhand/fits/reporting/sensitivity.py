@@ -27,4 +27,6 @@ def _screened(record: FitRecord, call: Call, table: pl.DataFrame) -> Iterator[Fi
         )
         shown = screen_regression(record, regression, record.results[regression])
         table = table.join(shown.drop_nulls("estimate"), ["outcome", "term"], "semi")
+    if record.wave and record.wave in table.columns and table.height:
+        table = pl.concat(reversed(table.partition_by(record.wave)))  # The latest leads.
     return findings(table.filter(pl.col("n") >= LEAST_SHOWN), wording)
