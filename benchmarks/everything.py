@@ -63,6 +63,7 @@ JOBS = {
     "command seats": f"seats {BASE} -y q0 --by area10",
     "command sensitivity": f"sensitivity {BASE} -y y,yes",
     "command sensitivity, trait": f"sensitivity {BASE} -y y --trait yes",
+    "command predict": f"predict {MIXED} -y y -m gp -o out.parquet",
     "command test": f"test {BASE} -y q0,y --by region",
     "command survival": f"survival {BASE} --time age --event yes --by sex",
     "command regress, cox": f"regress {BASE} --formula Surv(age,yes)~educ+y --family cox",

@@ -66,6 +66,7 @@ CHOICES = {
     "population": [
         "frame",
         "linked frame",
+        "large frame",
         "cells",
         "thousands",
         *_SURVEYS,

@@ -8,7 +8,15 @@ from collections import Counter
 import numpy as np
 from intervals import intervals_and_truths
 from plan import OF_MODELS
-from worlds import SUBPOPULATION, WAVES, draw_sides, extension, margins_beside, terms_of
+from worlds import (
+    RESPONDENTS,
+    SUBPOPULATION,
+    WAVES,
+    draw_sides,
+    extension,
+    margins_beside,
+    terms_of,
+)
 
 import evenhand as eh
 
@@ -46,6 +54,8 @@ def adjust(combination, sample, population, seed):
         if combination.shape == "blank variables"
         else {}
     )
+    if combination.population == "large frame":
+        settings["population_rows"] = 30 * RESPONDENTS
     if combination.population == "survey and margins":
         settings["margins"] = margins_beside(combination)
     if combination.groups == "subpopulation":

@@ -280,7 +280,7 @@ def describe_population(combination, random):
     }
     names = [name for name in _VARIABLES if name in names]
     match combination.population:
-        case "frame" | "linked frame":
+        case "frame" | "linked frame" | "large frame":
             return units.select("id", *names)
         case "cells":
             return eh.Population(units.group_by(names, maintain_order=True).len("n"), count="n")

@@ -1,4 +1,4 @@
-"""Totals and subtotals among the rows of a table of cells, which would count their people twice."""
+"""Totals and subtotals among a population's rows, which would count their people twice."""
 
 import itertools
 import math
@@ -14,6 +14,7 @@ from evenhand.population.tabulator import Kind, Split, Tally
 from evenhand.tables.dataset import matching_name
 from evenhand.tables.factors import Factor
 from evenhand.tables.levels import Level, is_total, level_of, show, sort_key, suggests_total
+from evenhand.tables.table import Measure, Number
 from evenhand.usage import usage
 
 # Up to this, a subtotal's parts may be any. Beyond it they stand beside it, or are all the others.
@@ -21,6 +22,7 @@ _FEW_LEVELS = 10
 _ROUNDING = 1e-3
 _NAMED_ROUNDING = 1e-2
 _COINCIDENCE = 1e-3
+_NAMES_OF_TOTALS = ("total", "totals", "total:", "grand total", "sum", "gesamt", "insgesamt")
 
 
 class _Candidate(NamedTuple):
@@ -37,6 +39,7 @@ def require_no_totals(tabulator: TableTabulator) -> None:
     Only then are the cells looked at.
     """
     if tabulator.kind != Kind.CELLS:
+        _require_no_row_of_totals(tabulator)
         return
     columns = _key_columns(tabulator)
     if not columns:
@@ -57,6 +60,27 @@ def require_no_totals(tabulator: TableTabulator) -> None:
             if _is_total(of_total, of_parts, total, tries):
                 evidence = f"is the sum of {listing(map(show, parts), 4)}"
                 raise _refusal(tabulator, column, total, evidence)
+
+
+def _require_no_row_of_totals(tabulator: TableTabulator) -> None:
+    """A sheet of units may end in one, which is named where the others have their ids."""
+    if tabulator.table.text_format is None:
+        return
+    ids = tabulator.head.frame.to_series()
+    if 2 * ids.n_unique() <= len(ids) or tabulator.settings.keeps_codes(ids.name):
+        return
+    # The ids are too many to group by, so the engine counts the rows that these words would recode.
+    plain = Number(ids.name, ".")
+    recoded = Number(ids.name, ".", tuple((word, 0.0) for word in _NAMES_OF_TOTALS))
+    (blanks,) = tabulator.table.aggregate(
+        [[]], [Measure((own,), "nulls") for own in (plain, recoded)]
+    )
+    if len(set(blanks.row(0))) > 1:
+        raise DataError(
+            f"{tabulator.name} has a row of totals, named in {ids.name}, among its units.",
+            f"Remove it. If it is no total, add {usage('keep_codes', ids.name)}.",
+            variable=ids.name,
+        )
 
 
 def _refusal(tabulator: TableTabulator, name: str, total: Level, evidence: str) -> DataError:
