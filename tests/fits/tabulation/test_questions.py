@@ -145,7 +145,7 @@ def test_a_model_refuses_turnout_and_auto_turns_to_weights(volunteers, populatio
         return fit.estimate("systolic")
 
     with pytest.raises(eh.UsageError, match="weights to multiply"):
-        estimate("mrp")
+        estimate("gp")
     found = estimate("auto")
     assert_allclose(found["estimate", "se"], estimate(found["method"][0])["estimate", "se"])
 
