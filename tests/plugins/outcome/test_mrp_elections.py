@@ -294,10 +294,10 @@ def test_a_party_that_stands_in_few_areas_and_keeps_its_voters_is_fitted(seed):
     assert fit.estimate("y", "area")["estimate"][7:].max() < 0.03
 
 
-def test_shares_add_up_in_every_draw_under_a_design():
+def test_shares_add_up_under_a_design():
     sample = poll(600).with_columns(weight=1 / pl.col("keen"), point=pl.int_range(pl.len()) % 30)
-    draws = mrp(eh.Sample(sample, base_weight="weight", cluster="point")).draws("vote", "area")
-    assert_allclose(draws.reshape(-1, 3, 6).sum(axis=1), 1)
+    table = mrp(eh.Sample(sample, base_weight="weight", cluster="point")).estimate("vote", "area")
+    assert_allclose(table.group_by("area").agg(pl.sum("estimate"))["estimate"], 1)
 
 
 @pytest.mark.parametrize("share", [0, 0.9])

@@ -51,9 +51,6 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
         means = _with_subsample_error(means, everyone, predictor, question, context.random)
     if question.outcome.is_share:
         means = means.clip(0, 1)
-    if question.outcome.levels and predictor.likelihood_weights is not None:
-        # The design has widened each level by itself.
-        means /= means.sum(axis=0)
     return Posterior(
         means.transpose(0, 2, 1).reshape(
             predictor.parts,
