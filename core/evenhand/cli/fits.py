@@ -212,17 +212,10 @@ def crosstab(
 @parameters.results
 @parameters.reporting
 @saving
-def seats(outcome: list[str], by: list[str], format: str | None, **given: Any) -> None:
+def seats(outcome: list[str], by: list[str], **given: Any) -> None:
     """Call an election from SAMPLE: each area's shares, lead and chances, and the seats."""
-    output = take_destination(given)
     rules = {name: given.pop(name) for name in ("seats", "seats_table", "cannot_win")}
-    fit, table = fitted(given, lambda fit: fit.seats(outcome, by, **rules), _FOR_SEATS)
-    if output:
-        fit.save(table, output)
-    elif format in (None, "table"):
-        print_seats(table, fit)
-    else:
-        print_result(table, str(format))
+    _fit_and_show(given, lambda fit: fit.seats(outcome, by, **rules), print_seats, _FOR_SEATS)
 
 
 @click.command(cls=Saveable)
@@ -261,24 +254,25 @@ def seats(outcome: list[str], by: list[str], format: str | None, **given: Any) -
 @parameters.results
 @parameters.reporting
 @saving
-def sensitivity(outcome: list[str] | None, format: str | None, **given: Any) -> None:
+def sensitivity(outcome: list[str] | None, **given: Any) -> None:
     """Say how strong an unmeasured trait would have to be to overturn an estimate from SAMPLE."""
-    output = take_destination(given)
     asked = {name: given.pop(name) for name in _OF_SENSITIVITY}
-    fit, table = fitted(given, lambda fit: fit.sensitivity(outcome, **asked))
-    if output:
-        fit.save(table, output)
-    elif format in (None, "table"):
-        print_sensitivity(table, fit)
-    else:
-        print_result(table, str(format))
+    _fit_and_show(given, lambda fit: fit.sensitivity(outcome, **asked), print_sensitivity)
 
 
-def _fit_and_show(given: dict[str, Any], result: Callable[[Fit], pl.DataFrame]) -> None:
+def _fit_and_show(
+    given: dict[str, Any],
+    result: Callable[[Fit], pl.DataFrame],
+    lay_out: Callable[[pl.DataFrame, Fit], None] | None = None,
+    usual: str = "rake",
+) -> None:
+    """`lay_out` prints the result for a terminal, in place of a plain table."""
     output = take_destination(given)
     form = given.pop("format") or "table"
-    fit, table = fitted(given, result)
-    if output is None:
-        print_result(table, form)
-    else:
+    fit, table = fitted(given, result, usual)
+    if output:
         fit.save(table, output)
+    elif lay_out and form == "table":
+        lay_out(table, fit)
+    else:
+        print_result(table, form)

@@ -22,6 +22,7 @@ from evenhand.plugin import (
 from evenhand.toolkit import Totals, fit_propensity, matching_name, pseudo_likelihood, split_names
 from evenhand_plugins.numerics.odds import log_odds
 from evenhand_plugins.outcome.bart import Bart, SoftBart
+from evenhand_plugins.outcome.wrapping import Wrapper
 
 PROPENSITY = "(propensity)"
 
@@ -103,19 +104,12 @@ def _given_score(problem: Problem, name: str) -> Callable[[Rows], Floats]:
     return score
 
 
-class Augmented(Predictor):
+class Augmented(Wrapper):
     """A predictor whose rows first gain a column."""
 
     def __init__(self, inner: Predictor, augment: Callable[[Rows], Rows]) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self._augment = augment
-        self.parts = inner.parts
-        self.draws = inner.draws
-        self.chains = inner.chains
-        self.noise = inner.noise
-        self.noise_is_even = inner.noise_is_even
-        self.likelihood_weights = inner.likelihood_weights
-        self.has_modes = inner.has_modes
 
     def predict(self, rows: Rows) -> Any:
         return self._inner.predict(self._augment(rows))

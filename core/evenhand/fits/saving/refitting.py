@@ -117,14 +117,11 @@ def _read_saved(reader: SampleReader, name: str, by: Sequence[str]) -> Outcome:
 
 def _gives_again(fit: Fit, saved: Tree) -> bool:
     table = saved["table"]
-    settings = fit.problem.settings
-    if settings.multiply_by != (multiplier := saved.get("multiplied_by")):
-        # The fit may have been loaded with another multiplier than this estimate had.
-        fit = fit._copy()
-        fit.problem = replace(fit.problem, settings=replace(settings, multiply_by=multiplier))
+    # The fit may have been loaded with another multiplier than this estimate had.
+    settings = replace(fit.problem.settings, multiply_by=saved.get("multiplied_by"))
     request = Request.parse(saved["statistic"])
     outcome = _read_saved(fit.setup.reader, saved["outcome"], saved["by"])
-    (again,) = fit.estimates_of([outcome], saved["by"], request, fit.problem.settings)
+    (again,) = fit.estimates_of([outcome], saved["by"], request, settings)
     found = again.table["estimate"]
     if len(found) != len(table):
         return False

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from evenhand.plugin import Integers, Predictor, Rows, Term
 from evenhand.toolkit import Parameter, Totals
 from evenhand_plugins.numerics.patterns import find_patterns
+from evenhand_plugins.outcome.wrapping import Wrapper
 
 
 class Split(NamedTuple):
@@ -55,36 +56,30 @@ class Membership(Predictor):
         return Membership([split._replace(model=split.model.longer()) for split in self._splits])
 
 
-class Wrapped(Predictor):
+class Wrapped(Wrapper):
     """A model with a membership."""
 
     def __init__(self, plain: Predictor, membership: Predictor | None) -> None:
-        self._plain = plain
+        super().__init__(plain)
         self.membership = membership
-        self.parts = plain.parts
-        self.draws = plain.draws
-        self.chains = plain.chains
-        self.noise = plain.noise
-        self.noise_is_even = plain.noise_is_even
-        self.likelihood_weights = plain.likelihood_weights
 
     def predict(self, rows: Rows) -> Any:
-        return self._plain.predict(rows)
+        return self._inner.predict(rows)
 
     def totals(self, rows: Rows, edges: Integers) -> Totals:
-        return self._plain.totals(rows, edges)
+        return self._inner.totals(rows, edges)
 
     def parameters(self) -> Mapping[str, Parameter]:
-        own = self._plain.parameters()
+        own = self._inner.parameters()
         return {**own, **self.membership.parameters()} if self.membership else own
 
     @property
     def can_run_longer(self) -> bool:
-        return self._plain.can_run_longer
+        return self._inner.can_run_longer
 
     def longer(self) -> Predictor:
         return self._successor
 
     @cached_property
     def _successor(self) -> Predictor:
-        return Wrapped(self._plain.longer(), self.membership and self.membership.longer())
+        return Wrapped(self._inner.longer(), self.membership and self.membership.longer())

@@ -69,11 +69,11 @@ class Shifted(Wrapped):
 
     @cached_property
     def _successor(self) -> Predictor:
-        return Shifted(self._plain.longer(), self._known, self._population)
+        return Shifted(self._inner.longer(), self._known, self._population)
 
     def _shares(self, rows: Rows) -> Any:
         """Of every level, which for a 0/1 outcome are no and yes."""
-        shares = self._plain.predict(rows)
+        shares = self._inner.predict(rows)
         if self.parts == 1:
             shares = np.concatenate([1 - shares, shares])
         areas = self._known.areas.locate(rows)
