@@ -129,15 +129,15 @@ class _LeftBehind:
 def _packed(new: NewColumns) -> bytes:
     from pyspark.cloudpickle import CloudPickler
 
-    class Pickler(CloudPickler):
+    class Pickler(CloudPickler):  # type: ignore[misc]
         def reducer_override(self, value: object) -> Any:
             if isinstance(value, new.stays_behind) or hasattr(type(value), "sparkSession"):
                 return _LeftBehind, ()
-            return super().reducer_override(value)  # type: ignore[no-untyped-call]
+            return super().reducer_override(value)
 
     packed = io.BytesIO()
     try:
-        Pickler(packed).dump(new)  # type: ignore[no-untyped-call]
+        Pickler(packed).dump(new)
     except Exception as error:  # Whatever a third party's model holds.
         raise DataError(
             f"The model cannot be sent to Spark's executors: {reason(error)}",
