@@ -95,6 +95,17 @@ def test_models_are_mixed_by_the_groups_sizes(volunteers, population, method):
     )
 
 
+def test_a_models_groups_are_not_mixed_by_levels_that_only_some_have_merged(volunteers, population):
+    is_rare = (pl.col("sex") == "Male") & (pl.col("race") == "Other")
+    sample = pl.concat([volunteers.remove(is_rare), volunteers.filter(is_rare).head(2)])
+    fit = eh.adjust(
+        sample, population, "race", "sklearn", within="sex", merge_below=5, replicates=5
+    )
+    assert fit.estimate("systolic")["se"][0] > 0
+    with pytest.raises(eh.DataError, match=r"In sex 'Male': .*Other.*cannot be matched"):
+        fit.estimate("systolic", "race")
+
+
 def test_a_propensity_method_sees_only_its_group(volunteers, population):
     sample, women = eh.Sample(volunteers, link="id"), (pl.col("sex") == "Female")
     within = eh.adjust(

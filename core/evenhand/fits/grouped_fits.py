@@ -8,7 +8,7 @@ import numpy as np
 from evenhand.alignment.outcomes import Outcome
 from evenhand.alignment.population import Need
 from evenhand.arrays import Floats, Integers
-from evenhand.errors import DataError, UsageError, explained
+from evenhand.errors import DataError, UsageError, explained, listing
 from evenhand.fits.groups import Group
 from evenhand.fits.model_fit import ModelFit
 from evenhand.fits.setup import Setup
@@ -78,10 +78,11 @@ class GroupedModelFit(ModelFit):
             assert isinstance(fit, ModelFit)
             with explained(f"In {label}: "):
                 runs[code] = fit.run_of(self._outcomes[question.outcome.name], by)
-        units = {
-            code: _overlap(question, run, sizes.name, code) * sizes.counts[sizes.keys == code]
-            for code, run in runs.items()
-        }
+        units = {}
+        for code, run in runs.items():
+            with explained(f"In {self._labels[code]}: "):
+                shares = _overlap(question, run, sizes.name, code)
+            units[code] = shares * sizes.counts[sizes.keys == code]
         in_all = np.sum([own.sum(axis=1, keepdims=True) for own in units.values()], axis=0)
         with np.errstate(invalid="ignore"):
             mixed = _mixed([(units[code] / in_all, run) for code, run in runs.items()])
@@ -211,6 +212,15 @@ def _overlap(question: Question, run: Run, within: str, code: int) -> Floats:
         same &= codes[:, None] == [
             places.get(match_key(own.levels[other]), -1) for other in theirs.rows[own.name]
         ]
+    is_lost = ~same.any(axis=0) & (run.question.sizes > 0)
+    if is_lost.any():
+        raise DataError(
+            f"The model has {theirs.name} {listing(map(theirs.label, theirs.keys[is_lost]))}, "
+            "which cannot be matched with the levels of the other groups.",
+            f"Leave out {usage('merge_below')}: a model needs no least number of respondents. "
+            f"Or merge the same levels in every group with {usage('recode')}.",
+            variable=theirs.name,
+        )
     return np.asarray(same * run.question.sizes / theirs.counts.sum())
 
 
@@ -229,8 +239,10 @@ def _mixed(parts: list[tuple[Floats, Run]]) -> Answer:
         by_model = zip(*(answer.members for answer in mixtures), strict=True)
         return mixture([_summed([*zip(shares_of_groups, own, strict=True)]) for own in by_model])
     drawn = [(shares, run.answer) for shares, run in parts if isinstance(run.answer, Posterior)]
-    if drawn:
+    if len(drawn) == len(parts):
         return _summed(drawn)
+    if drawn:
+        raise UsageError("Only some groups' models give posterior draws.", "Name one method.")
     estimates = []
     variances = []
     freedom = []

@@ -224,3 +224,16 @@ def test_a_model_within_groups_is_refitted_and_keeps_what_it_learns(volunteers, 
     loaded.differences("bmi", "sex")
     loaded.save_fit("poll.fit")
     assert_frame_equal(eh.load("poll.fit").differences("bmi", "sex"), fit.differences("bmi", "sex"))
+
+
+def test_a_saved_estimate_is_made_again_when_its_multiplier_is_recoded(volunteers):
+    sample = volunteers.head(300).with_columns(votes=(pl.col("age") > 50).cast(int))
+    arguments = sample, "population.csv", "sex", "mrp"
+    fit = eh.adjust(*arguments, multiply_by="votes")
+    fit.estimate("systolic")
+    fit.save_fit("voters.fit")
+    recode = {"votes": {0: 1, 1: 0}}
+    assert_frame_equal(
+        eh.load("voters.fit", recode=recode).estimate("systolic"),
+        eh.adjust(*arguments, multiply_by="votes", recode=recode).estimate("systolic"),
+    )

@@ -22,6 +22,7 @@ from evenhand.report.charts import level_of_confidence
 from evenhand.spec.trim import Percentiles, read_trim
 
 _MET = 5e-5  # Half of the last digit of a gap as it is printed.
+_OF_WEIGHTS = ("regress", "joint_tests", "test", "survival")
 _SAMPLING = {
     "probability": "This is a probability sample.",
     "opt-in": "This is a non-probability sample: respondents opted in, and were not drawn at "
@@ -267,7 +268,7 @@ def _modelling(record: FitRecord, cover: Cover) -> Iterator[str]:
         for asked, found in record.estimates.items()
         if found.table["method"][0] != record.name
     ]
-    if any(call.method not in ("differences", "ratios") for call in record.results):
+    if any(call.method in _OF_WEIGHTS for call in record.results):
         weighted.append("every regression, test and survival curve")
     if weighted:
         yield f"The exceptions come from the weights: {listing(weighted, 12)}."

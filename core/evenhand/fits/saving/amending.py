@@ -86,12 +86,16 @@ def with_settings(contents: Contents, given: Mapping[str, Any], context: Context
         "estimates": [
             own
             for own in tree["estimates"]
-            if not any(matching_name(name, [own["outcome"], *own["by"]]) for name in named)
+            if not any(matching_name(name, _columns_behind(own)) for name in named)
             and not _is_reworded(own["outcome"], old, new)
             and merged.small_base == old.small_base
         ],
     }
     return Contents(tree, held)
+
+
+def _columns_behind(estimate: Tree) -> list[str]:
+    return [estimate["outcome"], *estimate["by"], *filter(None, [estimate.get("multiplied_by")])]
 
 
 def _is_reworded(outcome: str, old: Settings, new: Settings) -> bool:
