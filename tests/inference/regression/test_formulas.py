@@ -61,6 +61,7 @@ def test_formulas_run_no_code(fit, term, tmp_path, monkeypatch):
         ("race ~ age", "gaussian", "two levels"),
         ("bmi ~ log(diabetes)", "gaussian", "infinite"),
         ("bmi ~ age + age^2", "gaussian", "Write I"),
+        ("bmi ~ age + age^2 + C(diabetes)", "gaussian", "Write I"),
         ("age", "gaussian", "y ~ x"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from evenhand.errors import UsageError
@@ -27,6 +26,7 @@ _ARITHMETIC = (
     ast.Pow,
 )
 _MAX_POWER = 10
+_POWER = re.compile(r"[~+]\s*(\w+)\s*(?:\^|\*\*)\s*(\d+)\s*(?:[-+]|$)")
 _TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|.""")
 
 
@@ -42,7 +42,7 @@ class Formula(NamedTuple):
 
 def parse_formula(text: str) -> Formula:
     parsed = _parse(text)
-    if power := re.search(r"(?:^|[~+])\s*(\w+)\s*(?:\^|\*\*)\s*(\d+)\s*(?:\+[^)]*)?$", text):
+    if power := _POWER.search(_outer_text(text)):
         raise UsageError(
             f"In a formula, {power[1]}^{power[2]} is only {power[1]}.",
             f"Write I({power[1]}**{power[2]}).",
@@ -123,12 +123,20 @@ def _parse(text: str) -> Any:
         ) from None
 
 
+def _outer_text(text: str) -> str:
+    """Without what stands in quotes or between parentheses."""
+    kept = ""
+    depth = 0
+    for token in _TOKEN.findall(text):
+        depth -= token == ")"
+        if depth == 0:
+            kept += token[0]
+        depth += token == "("
+    return kept
+
+
 def _is_call(expression: str) -> bool:
-    """Whether its first parenthesis follows a name, and closes only at the end."""
-    depths = list(
-        accumulate((token == "(") - (token == ")") for token in _TOKEN.findall(expression))
-    )
-    return bool(re.match(r"\w+\(", expression)) and 0 not in depths[depths.index(1) : -1]
+    return bool(re.fullmatch(r"\w+\(\)", _outer_text(expression)))
 
 
 def _written(factor: Any) -> str:
