@@ -10,12 +10,11 @@ from evenhand.design.stratified import independent_rows
 from evenhand.errors import Fault, Note, counted, listing, name_rows, suggest
 from evenhand.inference.benchmarks import benchmarked_outcomes, beside_benchmarks
 from evenhand.inference.intervals import critical_values
-from evenhand.inference.models.averaging import (
+from evenhand.inference.models.averaging import survey_variances
+from evenhand.inference.models.domain_sums import (
     in_order_of_domains,
     mean_predictions,
     mean_predictions_of_each,
-    sum_by_domain,
-    survey_variances,
 )
 from evenhand.inference.models.mass_imputation import imputed_means
 from evenhand.inference.models.predictors import Parameter, Totals, looks_normal
@@ -138,7 +137,6 @@ __all__ = [
     "split_names",
     "stack_rows",
     "suggest",
-    "sum_by_domain",
     "survey_reference",
     "survey_variances",
     "unconverged",

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 
 import evenhand as eh
 from evenhand.inference.models.answers import Question
-from evenhand.inference.models.averaging import mean_predictions, population_posterior
+from evenhand.inference.models.averaging import population_posterior
+from evenhand.inference.models.domain_sums import mean_predictions
 from evenhand.inference.models.subsample_error import subsample_covariances
 from evenhand.plugin import Predictor, hookimpl
 from evenhand_connectors.frames import FrameTable

@@ -33,6 +33,22 @@ class Doubling(OutcomeModel):
         return Double()
 
 
+class PartlyKnown(Double):
+    """Its predictions add up to the known total of the first group."""
+
+    meets_totals = True
+
+    def is_fixed(self, rows):
+        return rows["g"] == 0
+
+
+class Benchmarked(OutcomeModel):
+    name = "benchmarked"
+
+    def fit(self, problem, outcome, context):
+        return PartlyKnown()
+
+
 class Stuck(Estimator):
     name = "stuck"
 
@@ -53,7 +69,7 @@ class CellOdds(PropensityModel):
 
 
 class Hooks:
-    evenhand_outcome_models = hookimpl(lambda self: [Doubling])
+    evenhand_outcome_models = hookimpl(lambda self: [Doubling, Benchmarked])
     evenhand_estimators = hookimpl(lambda self: [Stuck])
 
 
@@ -85,6 +101,29 @@ def test_without_a_link_only_a_group_of_few_whole_units_gets_their_noise():
 
     assert errors([9_000_000, 4]) == pytest.approx([0.001, 1.5], rel=0.05)
     assert errors([9_000.1, 4.2]) == pytest.approx([0, 0], abs=1e-9)
+
+
+def test_a_known_total_changes_nothing_for_the_groups_outside_it():
+    population = pl.DataFrame({"x": np.arange(300.0), "g": np.arange(300) % 3})
+    # Half of each group answer, and all of the last.
+    sample = population.filter((pl.col("x") < 150) | (pl.col("g") == 2))
+    linked = eh.Sample(sample.with_columns(y=2 * pl.col("x") + 10), link="x")
+    fit = ENGINE.adjust(linked, population, "x,g", "benchmarked")
+    table = fit.estimate("y", by="g", stat="total")
+    predicted = [2 * population.filter(g=group)["x"].sum() for group in range(3)]
+    assert (table["estimate"] - pl.Series(predicted)).to_list() == pytest.approx(
+        [0, 500, 1000], abs=2
+    )
+    assert table["se"].to_list() == pytest.approx([0, 3 * np.sqrt(50), 0], abs=1)
+    whole = fit.estimate("y", stat="total")["estimate"].item()
+    assert whole == pytest.approx(table["estimate"].sum(), abs=3)
+
+
+def test_without_a_link_a_small_group_outside_the_known_totals_keeps_its_noise():
+    sample = {"x": np.arange(20.0), "g": [0] * 20, "y": np.arange(20.0)}
+    cells = eh.Population({"x": [1.5, 2.5], "g": [0, 1], "n": [40, 4]}, count="n")
+    fit = ENGINE.adjust(sample, cells, "x,g", "benchmarked", numeric="x")
+    assert fit.estimate("y", by="g")["se"].to_list() == pytest.approx([0, 1.5], abs=0.08)
 
 
 def test_chains_in_different_modes_are_pooled_as_a_small_sample_of_them():

@@ -134,9 +134,10 @@ def note_corrections(fit: Fit, runs: Runs) -> None:
     for run in (run for _, of_groups in runs for run in of_groups.values()):
         model = RowModel.of(run, None, None).predictors[0]
         problem = run.question.problem
+        is_fixed = model.is_fixed(problem.sample).all()
         if model.likelihood_weights is not None:
             reasons.append("corrects the model and its errors for the sample's design")
-        elif problem.is_part_of_frame and model.draws > 1 and not model.meets_totals:
+        elif problem.is_part_of_frame and model.draws > 1 and not is_fixed:
             reasons.append("takes the linked respondents' own answers in place of theirs")
     if fit.problem.settings.within_shares:
         reasons.append(f"mixes the groups by {usage('within_shares')}")

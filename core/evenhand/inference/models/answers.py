@@ -51,12 +51,12 @@ class Question:
     @cached_property
     def respondents(self) -> Floats:
         """Their number in each domain."""
-        return self._by_domain(np.ones(len(self.problem.sample)))
+        return self.by_domain(np.ones(len(self.problem.sample)))
 
     @cached_property
     def respondent_totals(self) -> Floats:
         """The respondents' own totals, as parts x domains."""
-        return np.array([self._by_domain(values) for _, values in self.outcome.parts()])
+        return np.array([self.by_domain(values) for _, values in self.outcome.parts()])
 
     @cached_property
     def sizes(self) -> Floats:
@@ -128,10 +128,10 @@ class Question:
         members = group_rows(self.domain_of_row, len(self.domains))
         return np.array([len(rows) > 0 and np.ptp(values[rows]) == 0 for rows in members])
 
-    def _by_domain(self, values: Floats) -> Floats:
-        return np.bincount(self.domain_of_row + 1, values, len(self.domains) + 1)[1:].astype(
-            np.float64,
-        )
+    def by_domain(self, values: Floats) -> Floats:
+        """The totals of a value for each respondent."""
+        totals = np.bincount(self.domain_of_row + 1, values, len(self.domains) + 1)
+        return totals[1:].astype(np.float64)
 
     def population_batches(self, context: Context, *, whole: bool = False) -> Iterator[Rows]:
         """Of a frame past the limit, its subsample, unless the `whole` is asked for."""
@@ -266,7 +266,8 @@ class Approximation:
         lower, upper = skewed_interval(estimates, errors, question.skewness, confidence, freedom)
         if question.outcome.is_share:
             # A correction or a linear model can overshoot, and then there is no logit.
-            estimates, inside = estimates.clip(0, 1), (estimates > 0.001) & (estimates < 0.999)
+            inside = (estimates > 0.001) & (estimates < 0.999)
+            estimates = estimates.clip(0, 1)
             limits = share_interval(estimates, errors, confidence, freedom, np.ones(1))
             lower, upper = np.where(inside, limits, np.clip([lower, upper], 0, 1))
             # Where everyone gave one answer, no replicate varies. The exact binomial limit still

@@ -7,7 +7,7 @@ import numpy as np
 from evenhand.alignment.outcomes import Outcome
 from evenhand.arrays import Flags, Floats
 from evenhand.inference.models.answers import Approximation, Question
-from evenhand.inference.models.averaging import mean_predictions
+from evenhand.inference.models.domain_sums import mean_predictions
 from evenhand.inference.models.predictors import Predictor
 from evenhand.inference.models.subsample_error import with_subsample_error
 from evenhand.inference.variance.resampling import Resampling

@@ -39,12 +39,13 @@ class Predictor(ABC):
     `draws` counts those of all `chains`, which follow one another. `noise` is each draw's variance
     of a unit about its prediction, and None where the predictions are probabilities. Unless
     `noise_is_even`, the engine widens any interval that rests on respondents with more noise than
-    that. `meets_totals` means that the predictions add up to totals known from elsewhere, so the
-    respondents' own answers do not replace them. A model that was fitted to a `pseudo_likelihood`
-    gives its weights as `likelihood_weights`, and the engine then takes its error through the
-    design. `has_modes` means that chains which disagree have each found a fair explanation, so
-    they are pooled where another model's would fail. `membership` predicts, draw for draw, a factor
-    on the units in each row of the population, such as the share of them who vote.
+    that. `meets_totals` means that the predictions of the rows that `is_fixed` finds add up to
+    totals known from elsewhere, so respondents' own answers do not replace those. A model that was
+    fitted to a `pseudo_likelihood` gives its weights as `likelihood_weights`, and the engine then
+    takes its error through the design. `has_modes` means that chains which disagree have each found
+    a fair explanation, so they are pooled where another model's would fail. `membership` predicts,
+    draw for draw, a factor on the units in each row of the population, such as the share of them
+    who vote.
     """
 
     parts: int = 1
