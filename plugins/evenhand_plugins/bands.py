@@ -3,14 +3,16 @@
 import numpy as np
 
 from evenhand.plugin import Floats, Integers, Problem, Rows
-from evenhand.toolkit import FINE_SHARES, Cells, band_codes, is_tabulated
+from evenhand.toolkit import FINE_SHARES, Cells, band_codes
 
 
 class Bands:
     """Of the quantities that the population can be counted by."""
 
     def __init__(self, problem: Problem) -> None:
-        names = tuple(name for name in problem.quantities() if is_tabulated(problem, name))
+        names = tuple(
+            name for name in problem.quantities() if problem.population.is_tabulated(name)
+        )
         population = problem.population.banded(names, FINE_SHARES)
         self.edges = {name: population.codings[name].edges or () for name in names}
         self.with_blanks = {

@@ -91,8 +91,7 @@ class Learner:
         """The expected response: for a classifier, the chance of a 1."""
         width = len(rows.variables) + (0 if self._is_sparse else self._indicators)
         size = _PREDICTED_CELLS // max(width, 1)
-        stretches = (rows.take(slice(start, start + size)) for start in range(0, len(rows), size))
-        return np.concatenate([self._predict(self._matrix(stretch)) for stretch in stretches])
+        return np.concatenate([self._predict(self._matrix(own)) for own in rows.in_batches(size)])
 
     def _predict(self, matrix: Any) -> Floats:
         with _one_openmp_thread():

@@ -24,7 +24,7 @@ from evenhand.population.combined import source_for
 from evenhand.population.from_table import TableTabulator
 from evenhand.population.missing_codes import FarValues
 from evenhand.population.tabulator import Kind, Split, Tabulator, Tally
-from evenhand.spec.variables import Category, Quantity, Term
+from evenhand.spec.variables import Category, Quantity, Term, names_in
 from evenhand.tables.dataset import matching_name
 from evenhand.tables.factors import Factor, factorize_all
 from evenhand.tables.labels import matches_by_code
@@ -77,7 +77,7 @@ class _Aligner:
     tabulator: Tabulator | None
 
     def align(self, terms: Sequence[Term]) -> Alignment:
-        names = list(dict.fromkeys(name for term in terms for name in term))
+        names = names_in(terms)
         collect(self._require, names)
         readings = self._read_sample(names)
         tallies = self._count(readings, terms)

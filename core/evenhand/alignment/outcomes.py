@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,13 +19,15 @@ from evenhand.usage import usage
 
 MAX_OUTCOME_LEVELS = 200
 
+RowKind = Literal["share", "net", "lead", "mean"]
+
 
 class Row(NamedTuple):
     """`label` is the row's own, or comes before each of its levels. `item` is that of a grid."""
 
     question: str
     subject: str
-    kind: Literal["share", "net", "lead", "mean"] = "share"
+    kind: RowKind = "share"
     label: str | None = None
     item: str | None = None
     scale: str | None = None  # What a mean's lowest and highest scores stand for.
@@ -122,12 +125,16 @@ def read_outcome(
     is_cut = reader.is_always_cut(name) and not matching_name(name, by)
     outcome = (None if is_cut else _read_numbers(reader, name)) or _read_levels(reader, name)
     answered = outcome.answered
-    if not answered.any():
-        raise DataError(f"{name} is blank in every row of {reader.sample.name}.", variable=name)
+    require_answers(answered, name, reader.sample.name)
     blanks_are_explained = answered.all() or counts_answers or reader.keeps_blanks(name)
     if not blanks_are_explained and np.ptp(outcome.values[answered]) == 0:
         _require_no_ticks(reader, name)
     return replace(outcome, reader=reader)
+
+
+def require_answers(answered: Flags, name: str, source: str) -> None:
+    if not answered.any():
+        raise DataError(f"{name} is blank in every row of {source}.", variable=name)
 
 
 def _require_no_ticks(reader: SampleReader, name: str) -> None:
@@ -176,8 +183,8 @@ def are_mostly_numbers(levels: Collection[Level]) -> bool:
 
 def _read_levels(reader: SampleReader, name: str) -> Outcome:
     category, codes = reader.sample_category(name)
-    blank = reader.answers.codebook(name).missing | {None}
-    levels = tuple(level for level in category.levels if level not in blank)
+    is_answer = ~reader.blank_levels(category)
+    levels = tuple(compress(category.levels, is_answer))
     is_categorical = reader.is_categorical(name)
     is_boolean = {str(level).casefold() for level in levels} <= {"true", "false"}
     if is_boolean and not is_categorical:
@@ -203,8 +210,5 @@ def _read_levels(reader: SampleReader, name: str) -> Outcome:
             f"{usage('categorical', name)}.",
             variable=name,
         )
-    places = np.array(
-        [np.nan if level in blank else levels.index(level) for level in category.levels],
-        dtype=float,
-    )
+    places = np.where(is_answer, is_answer.cumsum() - 1, np.nan)
     return Outcome(name, places[codes], levels, category.is_ordered or category.has_declared_order)

@@ -106,6 +106,10 @@ class AlignedPopulation:
     def extent(self) -> str:
         return f"of {self.size:,.0f} units" if self.size else "of unknown size"
 
+    def is_tabulated(self, name: str) -> bool:
+        """Whether a table gives the variable, so that it can be cut and crossed at will."""
+        return source_for(self.tabulator, name).kind != Kind.MARGINS
+
     def cells(self, terms: Sequence[Term]) -> list[Cells]:
         """The cells that hold anyone, for each cross of categories. All are counted in one pass."""
         if missing := [term for term in dict.fromkeys(terms) if term not in self._cells]:
@@ -171,14 +175,14 @@ class AlignedPopulation:
         if not self._has_few_cells(term, _SMALL_CROSS):
             yield from (rows for rows, _ in self.stream(term, size=size))
             return
-        yield from _in_batches(self.cells([term])[0].rows, size)
+        yield from self.cells([term])[0].rows.in_batches(size)
 
     def representatives(self, names: Term | None = None, by: Term = ()) -> Iterator[Rows]:
         """As `batches`, but of the subsample where there is one."""
         if (subsample := self.subsample(names, by)) is None:
             return self.batches(names)
         rows = subsample.rows if names is None else subsample.rows.only(names)
-        return _in_batches(rows, BATCH_ROWS)
+        return rows.in_batches(BATCH_ROWS)
 
     def subsample(self, names: Term | None = None, by: Term = ()) -> Subsample | None:
         """Of a frame past the limit, unless the cells of `names` are few enough to be counted.
@@ -191,7 +195,10 @@ class AlignedPopulation:
         most_cells = min(_SMALL_CROSS, subsampler.limit / 2 / self._frame.parts)
         if self._has_few_cells(tuple(self.variables if names is None else names), most_cells):
             return None
-        return self.memo.get(("subsample", by), lambda: self._subsample(by))
+        whole = self.memo.get(("subsample", ()), self._raked)
+        return (
+            self.memo.get(("subsample", by), lambda: self._stratified(whole, by)) if by else whole
+        )
 
     def rows_drawn(self, names: Term, also: Term = ()) -> tuple[Rows, Dataset, Floats]:
         """The subsample before it is raked, aligned and as read, and the chance of each row."""
@@ -211,11 +218,6 @@ class AlignedPopulation:
     def _frame(self) -> TableTabulator:
         assert isinstance(self.tabulator, TableTabulator)
         return self.tabulator
-
-    def _subsample(self, by: Term) -> Subsample:
-        if by:
-            return self._stratified(self.memo.get(("subsample", ()), self._raked), by)
-        return self._raked()
 
     def _raked(self) -> Subsample:
         names = tuple(self.variables)
@@ -293,9 +295,7 @@ class AlignedPopulation:
     @cached_property
     def survey(self) -> tuple[Rows, Design]:
         """A reference survey's rows and design. It is a sample too, and so is held in memory."""
-        names = tuple(
-            name for name in self.variables if source_for(self.tabulator, name).kind != Kind.MARGINS
-        )
+        names = tuple(filter(self.is_tabulated, self.variables))
         table, weights, design = self.tabulator.survey(names)
         return self._rows(names, table, weights), design
 
@@ -363,7 +363,3 @@ class AlignedPopulation:
         ]
         rounding = tally.rounding * (1 + len(keys) - len(tables[0]))
         return [replace(table, rounding=rounding).select(tables[0].counts > 0) for table in tables]
-
-
-def _in_batches(rows: Rows, size: int) -> Iterator[Rows]:
-    return (rows.take(slice(start, start + size)) for start in range(0, len(rows), size))

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -11,8 +10,10 @@ from evenhand.alignment.outcomes import (
     MAX_OUTCOME_LEVELS,
     Outcome,
     Row,
+    RowKind,
     are_mostly_numbers,
     read_outcome,
+    require_answers,
 )
 from evenhand.alignment.reader import SampleReader
 from evenhand.alignment.set_columns import stem_and_items, title_of
@@ -24,8 +25,6 @@ from evenhand.tables.levels import Level, match_key
 from evenhand.usage import usage
 
 MEAN = "Mean"
-
-type Kind = Literal["net", "lead", "mean"]
 
 
 def wording(reader: SampleReader, name: str) -> str:
@@ -88,8 +87,7 @@ def read_again(
 def _scale(reader: SampleReader, name: str) -> Outcome:
     """Numbers too are read as levels, since a net or a mean names some of them."""
     read = read_categories(reader, name)
-    if not read.answered.any():
-        raise DataError(f"{name} is blank in every row of {reader.sample.name}.", variable=name)
+    require_answers(read.answered, name, reader.sample.name)
     if len(read.levels or ()) > MAX_OUTCOME_LEVELS:
         raise DataError(
             f"{name} has too many distinct values for a net, a lead or a mean of its levels.",
@@ -130,7 +128,7 @@ def _added(
         # Counting the ticks of those who missed a box, and none of their noes, would bias it.
         return np.asarray(np.max([indicators.get(level, nobody) for level in chosen], axis=0))
 
-    def added(kind: Kind, label: str, values: Floats, scores: Sequence[float]) -> Outcome:
+    def added(kind: RowKind, label: str, values: Floats, scores: Sequence[float]) -> Outcome:
         label = label.strip()
         if not label or match_key(label) in taken:
             raise UsageError(f"The {kind} needs a name of its own, which {label!r} is not.")

@@ -117,6 +117,11 @@ class SampleReader:
         assert isinstance(coding.variable, Category)
         return coding.variable, codes
 
+    def blank_levels(self, category: Category) -> Flags:
+        """Which of its levels are no answer: the blank, and codes that are declared missing."""
+        blank = self.answers.codebook(category.name).missing | {None}
+        return np.array([level in blank for level in category.levels], dtype=bool)
+
     @property
     def wave(self) -> str | None:
         """The column of a tracker's waves, as the sample spells it."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.alignment.delimiters import split_cells
-from evenhand.alignment.outcomes import MAX_OUTCOME_LEVELS, Outcome, Row
+from evenhand.alignment.outcomes import MAX_OUTCOME_LEVELS, Outcome, Row, require_answers
 from evenhand.alignment.reader import SampleReader
 from evenhand.alignment.set_columns import stem_and_items
 from evenhand.arrays import Flags, Floats
@@ -58,8 +58,8 @@ def _without_skips(column: Outcome) -> Outcome:
 
 def _outcomes(reader: SampleReader, name: str, read: Sequence[Outcome]) -> list[Outcome]:
     columns = [own.name for own in read]
-    if not any(own.answered.any() for own in read):
-        raise DataError(f"{name} is blank in every row of {reader.sample.name}.", variable=name)
+    answered = np.any([own.answered for own in read], axis=0)
+    require_answers(answered, name, reader.sample.name)
     if len(read) == 1:
         whole = _delimited(name, read[0], reader.options.delimiters.get(name))
         if not reader.wave:
@@ -85,7 +85,6 @@ def _outcomes(reader: SampleReader, name: str, read: Sequence[Outcome]) -> list[
         tick if tick and are_options and not _TICKED.fullmatch(tick) else item
         for tick, item in zip(ticks, items, strict=True)
     ]
-    answered = np.any([own.answered for own in read], axis=0)
     boxes = np.array(
         [_box(reader, own, tick, answered) for own, tick in zip(read, ticks, strict=True)]
     )
@@ -134,16 +133,13 @@ def _in_waves_offered(reader: SampleReader, option: Outcome, is_marked: Flags) -
 def read_categories(reader: SampleReader, column: str) -> Outcome:
     """A column's levels, whatever it holds. Spellings such as 1 and 1.0 are one level."""
     category, codes = reader.sample_category(column)
-    blank = reader.answers.codebook(column).missing | {None}
-    answers = [level for level in category.levels if level not in blank]
+    places = np.full(len(category.levels), np.nan)
+    place_of_key: dict[object, int] = {}
     spellings: dict[object, Level] = {}
-    for level in answers:
-        spellings.setdefault(match_key(level), level)
-    place_of_key = {key: place for place, key in enumerate(spellings)}
-    places = np.array(
-        [np.nan if level in blank else place_of_key[match_key(level)] for level in category.levels],
-        dtype=np.float64,
-    )
+    for code in np.flatnonzero(~reader.blank_levels(category)):
+        key = match_key(category.levels[code])
+        spellings.setdefault(key, category.levels[code])
+        places[code] = place_of_key.setdefault(key, len(place_of_key))
     return Outcome(column, places[codes], tuple(spellings.values()))
 
 

@@ -22,7 +22,7 @@ from evenhand.problem.reference import require_same_answers
 from evenhand.problem.widening import Additions, widened
 from evenhand.spec.settings import Settings
 from evenhand.spec.sides import Sample
-from evenhand.spec.variables import On, Term, parse_terms
+from evenhand.spec.variables import On, Term, names_in, parse_terms
 from evenhand.tables.connector import Source
 from evenhand.tables.dataset import matching_name
 from evenhand.usage import usage
@@ -259,7 +259,7 @@ def needs_met(tabulator: Tabulator | None, terms: Sequence[Term]) -> set[Need]:
         return {Need.NOTHING}
     if tabulator.kind != Kind.MARGINS:
         return set(Need) if tabulator.kind == Kind.SURVEY else set(Need) - {Need.SURVEY}
-    has_cells = tabulator.knows(tuple(dict.fromkeys(name for term in terms for name in term)))
+    has_cells = tabulator.knows(names_in(terms))
     return {Need.NOTHING, Need.MARGINS, *[Need.CELLS] * has_cells}
 
 

@@ -46,8 +46,7 @@ def blank_rows(reader: SampleReader, coded: Iterable[tuple[Category, Integers]])
     """The sample's rows that have a blank or a declared missing code in any of these categories."""
     is_blank = np.zeros(len(reader.rows), dtype=bool)
     for category, codes in coded:
-        blank = reader.answers.codebook(category.name).missing | {None}
-        is_blank |= np.array([level in blank for level in category.levels])[codes]
+        is_blank |= reader.blank_levels(category)[codes]
     return is_blank
 
 

@@ -36,9 +36,8 @@ def poisson_interval(counts: Floats, confidence: float, freedom: Floats) -> tupl
     from scipy.special import gammaincinv, ndtr
 
     tail = ndtr(-critical_values(confidence, freedom))
-    return np.where(counts == 0, 0 * tail, gammaincinv(counts, tail)), gammaincinv(
-        counts + 1, 1 - tail
-    )
+    lower = np.where(counts == 0, 0 * tail, gammaincinv(counts, tail))
+    return lower, gammaincinv(counts + 1, 1 - tail)
 
 
 def order_statistic_shares(share: float, confidence: float, sizes: Floats) -> tuple[Floats, Floats]:

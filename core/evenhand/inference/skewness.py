@@ -40,6 +40,6 @@ def skewed_interval(
 
     critical = critical_values(confidence, freedom)
     further = skewness * (2 * ndtri((1 + confidence) / 2) ** 2 + 1) / 6
-    return estimate - (critical - further.clip(max=0)) * se, estimate + (
-        critical + further.clip(min=0)
-    ) * se
+    down = critical - further.clip(max=0)
+    up = critical + further.clip(min=0)
+    return estimate - down * se, estimate + up * se

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats, Integers
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.errors import UsageError
 from evenhand.inference.domains import Domains
 from evenhand.tables.levels import Level
@@ -36,6 +36,11 @@ _OWN_COLUMNS = {"outcome", "statistic", "level", "method", "small_base"}
 _OWN_COLUMNS |= {*Summary._fields, *Bases._fields}
 
 
+def is_small_base(respondents: Floats, limit: int) -> Flags:
+    """An effective number that falls short only by rounding is not."""
+    return respondents < limit - 1e-9
+
+
 def own_column_error(name: str) -> UsageError:
     return UsageError(
         f"The estimate table has a column {name!r} of its own.",
@@ -60,7 +65,7 @@ def estimate_table(
     outcomes = pl.Series([outcome] * len(summaries) if isinstance(outcome, str) else outcome)
     levels = pl.Series([level for level, _ in summaries], dtype=pl.String)
     numbers = np.concatenate([summary for _, summary in summaries], axis=1)
-    is_small = np.fmin(bases.n, bases.effective_n) < small_base - 1e-9
+    is_small = is_small_base(np.fmin(bases.n, bases.effective_n), small_base)
     columns = {
         "outcome": outcomes.gather(row),
         "statistic": [statistic] * len(domain),

@@ -10,7 +10,7 @@ from evenhand.arrays import Floats, Integers
 from evenhand.errors import DataError, counted
 from evenhand.inference.differences import Estimates
 from evenhand.inference.intervals import share_interval
-from evenhand.inference.table import Summary, own_column_error
+from evenhand.inference.table import Summary, is_small_base, own_column_error
 from evenhand.spec.settings import Settings
 from evenhand.usage import usage
 
@@ -105,9 +105,9 @@ def rolling(found: Estimates, wave: str, settings: Settings) -> Estimates:
     n = np.nansum(column("n"), axis=-1)
     with np.errstate(divide="ignore"):
         effective_n = windows.shape[1] ** 2 / (1 / column("effective_n")).sum(axis=-1)
+    sizes = np.fmin(n, effective_n)
     freedom = np.nan_to_num(of_windows(found.freedom.astype(float)).min(axis=-1), posinf=np.inf)
     if found.is_share and found.table["statistic"][0] == "mean":
-        sizes = np.fmin(n, effective_n)
         lower, upper = share_interval(estimate, se, settings.confidence, freedom, sizes)
     else:
         within = found.covariances[:, windows[:, :, None], windows[:, None, :]]
@@ -117,7 +117,7 @@ def rolling(found: Estimates, wave: str, settings: Settings) -> Estimates:
         "n": n.astype(np.int64),
         "effective_n": effective_n,
         "answered": column("answered").mean(axis=-1),
-        "small_base": np.fmin(n, effective_n) < settings.small_base - 1e-9,
+        "small_base": is_small_base(sizes, settings.small_base),
     }
     rows = (np.arange(len(estimate))[:, None] * count + windows[:, -1]).ravel()
     table = found.table[rows].with_columns(

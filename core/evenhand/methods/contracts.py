@@ -195,14 +195,11 @@ class Weighter(Adjustment):
 
         By default, the cells that have targets.
         """
-        crosses = [(), *(problem.categories(term) for term in problem.terms)]
+        terms = [(), *problem.terms]
         if self.need == Need.CELLS:
-            crosses.append(problem.categories())
-        return [
-            rows
-            for cross in dict.fromkeys(crosses)
-            for rows in _rows_by_cell(problem.sample, cross)
-        ]
+            terms.append(problem.names)
+        crosses = problem.crosses_of_categories(terms)
+        return [rows for cross in crosses for rows in _rows_by_cell(problem.sample, cross)]
 
 
 def _rows_by_cell(rows: Rows, cross: Term) -> list[Integers]:

@@ -124,7 +124,8 @@ def _call_hooks(plugin_name: str, plugin: object) -> dict[str, list[Any]]:
         manager.register(plugin, plugin_name)
     except pluggy.PluginValidationError as error:
         raise PluginError(str(error)) from None
-    for hook in vars(manager.hook).keys() - specified:
+    if unknown := vars(manager.hook).keys() - specified:
+        hook = min(unknown)
         raise PluginError(
             f"{plugin_name} implements the unknown hook {hook!r}.",
             suggest(hook, specified),

@@ -66,12 +66,12 @@ def report_cut(
     """Say how far the margins moved. Multiples promise to keep any that were met."""
     rows = before != 0
     mean = before[rows].mean()
-    told = (
+    sentence = (
         f"Trimmed the weights from {before[rows].min() / mean:.3g} to {before.max() / mean:.3g} "
         f"times their mean, to {after[rows].min() / mean:.3g} to {after.max() / mean:.3g}"
     )
     ends = np.isclose(after, after[rows].min()) | np.isclose(after, after.max())
-    told += f", with {counted(int((ends & rows).sum()), 'respondent')} at those ends."
+    sentence += f", with {counted(int((ends & rows).sum()), 'respondent')} at those ends."
     if isinstance(problem.trim, Multiples) and _meets_targets(problem, before, method.need):
         raise UsageError(
             f"{method.name} cannot hold these limits together with the targets that it meets.",
@@ -83,24 +83,24 @@ def report_cut(
         old = _mean(problem.sample[name], before)
         new = _mean(problem.sample[name], after)
         moves.append(f"The mean of {name} moved from {old:.5g} to {new:.5g}.")
-    note(" ".join([told, *moves]))
+    note(" ".join([sentence, *moves]))
 
 
 def _largest_move_of_shares(problem: Problem, before: Floats, after: Floats) -> list[str]:
     if problem.known_population is None:
         return []
-    crosses = dict.fromkeys(tuple(dict.fromkeys(problem.categories(own))) for own in problem.terms)
+    crosses = problem.crosses_of_categories(problem.terms)
     moves = []
     for cells in problem.population.cells([cross for cross in crosses if cross]):
         keys, cell_of_row = np.unique(cells.keys_of(problem.sample), return_inverse=True)
         old, new = (100 * np.bincount(cell_of_row, own) / own.sum() for own in (before, after))
         worst = np.abs(new - old).argmax()
         gap = abs(new[worst] - old[worst])
-        told = (
+        sentence = (
             f"The margins moved by up to {gap:.2g} points: {cells.name} "
             f"{cells.label(keys[worst])}, from {old[worst]:.2f}% to {new[worst]:.2f}%."
         )
-        moves.append((gap, told))
+        moves.append((gap, sentence))
     return [max(moves)[1]] if moves else []
 
 

@@ -1,3 +1,5 @@
+"""The weighter that leaves the base weights as they are."""
+
 import numpy as np
 
 from evenhand.arrays import Floats, Integers
@@ -17,12 +19,12 @@ class Unadjusted(Weighter):
     honours_households = True
 
     def weigh(self, problem: Problem, context: Context) -> Weights:
-        owes_nothing = (lambda _: np.zeros(0)) if survey_reference(problem) else None
+        no_deviations = (lambda _: np.zeros(0)) if survey_reference(problem) else None
         no_columns = np.zeros((len(problem.sample), 0))
         return Weights(
             problem.base_weights,
             lambda values: values,
-            owes_nothing,
+            no_deviations,
             replicate=lambda bases: np.ones(len(bases), dtype=bool),
             projection=_NoColumns(),
             linear_form=lambda: LinearForm.of(no_columns, no_columns, np.zeros((0, 0))),

@@ -11,7 +11,7 @@ from evenhand.population.from_margins import MarginsTabulator
 from evenhand.population.from_table import TableTabulator
 from evenhand.population.tabulator import Kind, Split, SurveyRows, Tabulator, Tally
 from evenhand.spec.margins import Entry
-from evenhand.spec.variables import Term
+from evenhand.spec.variables import Term, names_in
 from evenhand.tables.dataset import Dataset, matching_name
 from evenhand.tables.labels import Codebook
 from evenhand.usage import usage
@@ -57,7 +57,7 @@ class CombinedTabulator:
         names = list(dict.fromkeys(names))
         listed = [name for name in names if margins.lists(name)]
         others = [name for name in names if name not in listed]
-        every = list(dict.fromkeys(name for term in margins.terms for name in term))
+        every = names_in(margins.terms)
         if not (listed and others):
             idle = self.table.name if listed else margins.name
             raise UsageError(

@@ -112,8 +112,7 @@ def _settle_unmatched(problem: Problem, reader: SampleReader, note: Note) -> Pro
     uncut = {name: reader.numbers(name) for name, coding in codings.items() if coding.edges}
     problem = within_limits(problem, uncut, note)
     problem = settle_excess_blanks(problem, reader.keeps_blanks, note)
-    one_way = problem.population.cells([(name,) for name in problem.categories()])
-    problem, _ = drop_unmatched(problem, one_way, note)
+    problem, _ = drop_unmatched(problem, problem.one_way_cells(), note)
     return problem
 
 

@@ -15,7 +15,6 @@ from evenhand.arrays import Flags
 from evenhand.errors import Fault, Note, counted
 from evenhand.population.combined import CombinedTabulator, source_for
 from evenhand.population.from_table import TableTabulator
-from evenhand.population.tabulator import Kind
 from evenhand.problem.problem import Problem
 from evenhand.problem.support import percent
 from evenhand.spec.variables import Category
@@ -33,7 +32,7 @@ def settle_excess_blanks(problem: Problem, is_kept: Callable[[str], bool], note:
     policy = problem.settings.unmatched
     dropped = np.zeros(len(problem.sample), dtype=bool)
     for name, variable in given.variables.items():
-        if source_for(given.population.tabulator, name).kind == Kind.MARGINS:
+        if not given.population.is_tabulated(name):
             continue
         blank = _blank_rows(given, name)
         if blank is None or is_kept(name):

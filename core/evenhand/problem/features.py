@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.arrays import Floats
-from evenhand.spec.variables import Category, Rows, Term, Variable
+from evenhand.spec.variables import Category, Rows, Term, Variable, names_in
 from evenhand.tables.levels import show
 
 
@@ -86,4 +86,4 @@ class Choice:
 
 
 def variables_of(choices: Sequence[Choice]) -> Term:
-    return tuple(dict.fromkeys(name for choice in choices for name in choice.term))
+    return names_in(choice.term for choice in choices)

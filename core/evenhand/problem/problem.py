@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.alignment.cells import Cells
 from evenhand.alignment.link import Link
 from evenhand.alignment.outcomes import Outcome
 from evenhand.alignment.population import QUINTILES, AlignedPopulation
@@ -15,14 +16,12 @@ from evenhand.design.design import Design
 from evenhand.design.stratified import LinkedDesign, independent_rows
 from evenhand.errors import DataError, Fault, Note, UsageError, listing
 from evenhand.memo import Memo
-from evenhand.population.combined import source_for
-from evenhand.population.tabulator import Kind
 from evenhand.problem.features import Choice, variables_of
 from evenhand.problem.households import Households
 from evenhand.spec.cuts import band_codes
 from evenhand.spec.settings import Settings
 from evenhand.spec.trim import Multiples, Percentiles, read_trim
-from evenhand.spec.variables import Category, Quantity, Rows, Term, Variable
+from evenhand.spec.variables import Category, Quantity, Rows, Term, Variable, names_in
 from evenhand.tables.dataset import find_column
 from evenhand.usage import usage
 
@@ -91,7 +90,7 @@ class Problem:
     @property
     def names(self) -> Term:
         """The variables of the terms. `variables` also holds any that a method's options name."""
-        return tuple(dict.fromkeys(name for term in self.terms for name in term))
+        return names_in(self.terms)
 
     @property
     def crosses(self) -> list[Term]:
@@ -149,6 +148,14 @@ class Problem:
     def quantities(self, names: Sequence[str] | None = None) -> Term:
         return self._of_type(Quantity, names)
 
+    def crosses_of_categories(self, terms: Sequence[Term]) -> list[Term]:
+        """The terms without their quantities and repeats. One of quantities alone becomes ()."""
+        return list(dict.fromkeys(names_in([self.categories(term)]) for term in terms))
+
+    def one_way_cells(self) -> list[Cells]:
+        """The population's margin of each category."""
+        return self.population.cells([(name,) for name in self.categories()])
+
     def take(self, rows: Flags) -> Problem:
         """The same problem with fewer respondents, who must stand for the same total."""
         if not rows.any():
@@ -157,14 +164,8 @@ class Problem:
                 "Check that the levels of both sides match.",
             )
         sample = self.sample.take(rows)
-        sample = replace(sample, weights=sample.weights * (self.total / sample.weights.sum()))
-        return replace(
-            self,
-            sample=sample,
-            positions=self.positions[rows],
-            design=self.design.take(rows),
-            households=self.households and self.households.take(rows),
-        )
+        weights = sample.weights * (self.total / sample.weights.sum())
+        return self._of_rows(rows, sample.weighted(weights))
 
     def reweighted(self, base: Floats, **changes: Any) -> Problem:
         """The same problem under other base weights, which are not rescaled.
@@ -174,7 +175,9 @@ class Problem:
         kept = base > 0
         if kept.all():
             return replace(self, sample=self.sample.weighted(base), **changes)
-        sample = self.sample.weighted(base).take(kept)
+        return self._of_rows(kept, self.sample.weighted(base).take(kept), **changes)
+
+    def _of_rows(self, kept: Flags, sample: Rows, **changes: Any) -> Problem:
         return replace(
             self,
             sample=sample,
@@ -238,26 +241,19 @@ class Problem:
 
     def require_categories(self, method: str) -> None:
         """Stop at an uncut quantity: 1..56 may be ages or state codes, and only the user knows."""
+        faults = []
         for name in self.quantities():
-            if source_for(self.population.tabulator, name).kind != Kind.MARGINS:
-                continue
             message = f"{method} works on categories, and {name} is a quantity."
-            raise DataError(
-                message,
-                f"Use {usage('method', 'calibrate')}, or leave it out of {usage('on')}.",
-                variable=name,
-            )
-        faults = [
-            Fault(
-                f"{method} works on categories, and {name} is a quantity.",
+            calibrate = usage("method", "calibrate")
+            if not self.population.is_tabulated(name):
+                way_out = f"Use {calibrate}, or leave it out of {usage('on')}."
+                raise DataError(message, way_out, variable=name)
+            way_out = (
                 f"Cut it into bands ({usage('cut', {name: 'q5'})}, or at edges as in "
                 f"{usage('cut', {name: [30, 45, 65]})}), or say that its values are codes "
-                f"({usage('categorical', name)}). {usage('method', 'calibrate')} takes it as it "
-                "is.",
-                name,
+                f"({usage('categorical', name)}). {calibrate} takes it as it is."
             )
-            for name in self.quantities()
-        ]
+            faults.append(Fault(message, way_out, name))
         if faults:
             raise DataError(faults)
 

@@ -38,6 +38,11 @@ def unsampled_cells(problem: Problem, cells: Cells) -> Flags:
     return np.asarray(empty)
 
 
+def with_unsampled(problem: Problem, tables: Sequence[Cells]) -> list[Cells]:
+    """The tables that have a cell with no respondent."""
+    return [cells for cells in tables if unsampled_cells(problem, cells).any()]
+
+
 def unmatched_rows(problem: Problem, tables: Sequence[Cells]) -> Flags:
     rows = np.zeros(len(problem.sample), dtype=bool)
     for cells in tables:
@@ -180,11 +185,6 @@ def require_no_slip(problem: Problem, cells: Cells) -> None:
             f"Cut it where the bands start, as in {usage('cut', {name: bands.edges})}.",
             variable=name,
         )
-
-
-def is_tabulated(problem: Problem, name: str) -> bool:
-    """Whether a table gives the variable, so that it can be cut and crossed at will."""
-    return source_for(problem.population.tabulator, name).kind != Kind.MARGINS
 
 
 def covered(problem: Problem, rows: Rows) -> Rows:

@@ -22,9 +22,10 @@ from evenhand.problem.support import (
     percent,
     require_support,
     unsampled_cells,
+    with_unsampled,
 )
 from evenhand.problem.unmatched import Dependence, dependences, hold_unmatched, no_dependences
-from evenhand.spec.variables import Term
+from evenhand.spec.variables import Term, names_in
 from evenhand.usage import usage
 
 MAX_TOTALS = 1_000
@@ -97,10 +98,9 @@ def targets_for(
     The terms `relaxed` are added with a penalty. They may have cells that either side lacks.
     """
     population = problem.population
-    crosses = _crosses_of_categories(problem, terms)
+    crosses = _without_quantities(problem, terms)
     penalties = _penalties(problem, features, terms, relaxed, penalty)
-    in_totals = dict.fromkeys(name for feature in penalties for name in feature.term)
-    quantities = problem.quantities(list(in_totals))
+    quantities = problem.quantities(names_in(feature.term for feature in penalties))
     tables = population.cells(crosses)
     if population.kind == Kind.MARGINS:
         require_agreement(tables, population.name, note)
@@ -112,10 +112,10 @@ def targets_for(
     one_way = [(name,) for name in problem.categories() if (name,) not in crosses]
     has_others = bool(features or relaxed) and problem.settings.unsampled == "drop"
     others = population.cells(one_way) if has_others else []
-    gaps = [cells for cells in (*tables, *others) if unsampled_cells(problem, cells).any()]
+    gaps = with_unsampled(problem, [*tables, *others])
     note_unsampled(problem, gaps, note)
-    reachable = _Reachable(problem, gaps)
-    tables = [cells.scaled_to(problem.total) for cells in reachable.cells(tables, note)]
+    covered = _CoveredPopulation(problem, gaps)
+    tables = [cells.scaled_to(problem.total) for cells in covered.cells(tables, note)]
     if population.kind == Kind.MARGINS:
         tables = reconcile(tables)
     of_margins: Callable[[], Iterable[Dependence]] = no_dependences
@@ -124,9 +124,9 @@ def targets_for(
         of_margins = partial(dependences, problem, tables)
         tables = hold_unmatched(problem, tables, problem.base_weights)
     margins = [Margin(cells, cells.locate(problem.sample)) for cells in tables]
-    for cells, *_ in reachable.totals(_crosses_of_categories(problem, relaxed), ()):
+    for cells, *_ in covered.totals(_without_quantities(problem, relaxed), ()):
         margins.append(_relaxed_margin(problem, cells, penalty))
-    targets = Targets(problem, kept, margins, _totals(problem, penalties, reachable), of_margins)
+    targets = Targets(problem, kept, margins, _totals(problem, penalties, covered), of_margins)
     for of_households in targets.household_margins:
         _require_one_population(problem, of_households)
     return targets
@@ -161,7 +161,7 @@ def _require_one_population(problem: Problem, margin: HouseholdMargin) -> None:
         )
 
 
-def _crosses_of_categories(problem: Problem, terms: Sequence[Term]) -> list[Term]:
+def _without_quantities(problem: Problem, terms: Sequence[Term]) -> list[Term]:
     return [tuple(dict.fromkeys(term)) for term in terms if not problem.quantities(term)]
 
 
@@ -187,25 +187,20 @@ def _penalties(
 
 def covered_share(problem: Problem, terms: Sequence[Term]) -> float:
     """What `--unsampled drop` leaves of the population, for weights that meet these terms."""
-    return 1.0 if problem.known_population is None else _reachable(problem, terms).share()
+    return 1.0 if problem.known_population is None else _covered_population(problem, terms).share()
 
 
 def covered_cells(problem: Problem, crosses: Sequence[Term]) -> list[Cells]:
     """The population's tables, without the levels that `--unsampled drop` leaves out."""
     singles = [(name,) for name in problem.names]
-    return [cells for cells, *_ in _reachable(problem, singles).totals(crosses, ())]
+    return [cells for cells, *_ in _covered_population(problem, singles).totals(crosses, ())]
 
 
-def _reachable(problem: Problem, terms: Sequence[Term]) -> _Reachable:
+def _covered_population(problem: Problem, terms: Sequence[Term]) -> _CoveredPopulation:
     if problem.settings.unsampled != "drop":
-        return _Reachable(problem, [])
-    crosses = dict.fromkeys(tuple(dict.fromkeys(problem.categories(term))) for term in terms)
-    gaps = [
-        cells
-        for cells in problem.population.cells([*crosses])
-        if unsampled_cells(problem, cells).any()
-    ]
-    return _Reachable(problem, gaps)
+        return _CoveredPopulation(problem, [])
+    tables = problem.population.cells(problem.crosses_of_categories(terms))
+    return _CoveredPopulation(problem, with_unsampled(problem, tables))
 
 
 def _relaxed_margin(problem: Problem, cells: Cells, penalty: float) -> Margin:
@@ -219,7 +214,7 @@ def _relaxed_margin(problem: Problem, cells: Cells, penalty: float) -> Margin:
     return Margin(replace(sampled, counts=counts), cell_of_row, penalty)
 
 
-class _Reachable:
+class _CoveredPopulation:
     """The population without the units in cells that have no respondents.
 
     A table is counted again without them, so the other margins change too. Margins can only lose
@@ -229,8 +224,8 @@ class _Reachable:
     def __init__(self, problem: Problem, gaps: Sequence[Cells]) -> None:
         self.population = problem.population
         self.sampled = [cells.select(~unsampled_cells(problem, cells)) for cells in gaps]
-        names = dict.fromkeys(name for cells in gaps for name in cells.term)
-        self.names = () if self.population.kind == Kind.MARGINS else tuple(names)
+        names = names_in(cells.term for cells in gaps)
+        self.names = () if self.population.kind == Kind.MARGINS else names
 
     def cells(self, tables: Sequence[Cells], note: Note) -> list[Cells]:
         if not (self.sampled and tables):
@@ -277,7 +272,7 @@ class _Reachable:
 def _totals(
     problem: Problem,
     penalties: Mapping[Feature, float],
-    reachable: _Reachable,
+    covered: _CoveredPopulation,
 ) -> list[Total]:
     sides = {
         feature: (problem.categories(feature.term), problem.quantities(feature.term))
@@ -292,7 +287,7 @@ def _totals(
     summed = {
         (cross, product): (tables[0], cells)
         for some, own in requests
-        for cross, tables in zip(some, reachable.totals(some, own), strict=True)
+        for cross, tables in zip(some, covered.totals(some, own), strict=True)
         for product, cells in zip([(), *own], tables, strict=True)
     }
     totals = []

@@ -18,7 +18,7 @@ from evenhand.errors import DataError, UsageError
 from evenhand.population.combined import holds_survey
 from evenhand.problem.joins import Join, join
 from evenhand.problem.problem import Problem
-from evenhand.spec.variables import Category, Rows, Term
+from evenhand.spec.variables import Category, Rows, Term, names_in
 from evenhand.tables.dataset import Dataset, matching_name
 from evenhand.usage import usage
 
@@ -87,9 +87,8 @@ class WidenedPopulation(AlignedPopulation):
     def _in_batches(self, batches: Iterable[Rows], term: Term, size: int) -> Iterator[Rows]:
         for rows in batches:
             copies = len(self._widened(rows.take(slice(1)), term))
-            length = max(size // copies, 1)
-            for start in range(0, len(rows), length):
-                yield self._widened(rows.take(slice(start, start + length)), term)
+            for some in rows.in_batches(max(size // copies, 1)):
+                yield self._widened(some, term)
 
     @cached_property
     def survey(self) -> tuple[Rows, Design]:
@@ -129,12 +128,12 @@ def widened(
 
     `looked_up` are columns of the additions' table.
     """
-    wave = reader.wave and matching_name(reader.wave, [name for term in terms for name in term])
+    wave = reader.wave and matching_name(reader.wave, names_in(terms))
     if wave:
         problem = _with_waves_alike(problem, reader, wave)
     crossed: dict[Category, Floats] = {}
     sample = problem.sample
-    for name in dict.fromkeys(name for term in terms for name in term):
+    for name in names_in(terms):
         if name in problem.variables:
             continue
         category, codes = reader.sample_category(name)
@@ -169,8 +168,7 @@ def _with_column(rows: Rows, variable: Category, codes: Integers) -> Rows:
 def _even(reader: SampleReader, category: Category, is_given: Flags) -> Floats:
     """Shares of the levels that anyone gave. A blank is no level of the population."""
     name = category.name
-    blank = reader.answers.codebook(name).missing | {None}
-    is_answer = is_given * np.array([level not in blank for level in category.levels])
+    is_answer = is_given & ~reader.blank_levels(category)
     if not 2 <= (count := int(is_answer.sum())) <= MAX_MODELLED_LEVELS:
         raise DataError(
             f"A variable that joins the table needs 2 to {MAX_MODELLED_LEVELS} levels, and {name} "

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,6 +74,9 @@ class Rows:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Rows(self.variables, columns, self.weights[rows])
 
+    def in_batches(self, size: int) -> Iterator[Rows]:
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
+
     def only(self, names: Iterable[str]) -> Rows:
         variables = {name: self.variables[name] for name in names}
         return Rows(variables, {name: self.columns[name] for name in variables}, self.weights)
@@ -123,6 +126,11 @@ class Rows:
             name: np.concatenate([part[name] for part in parts]) for name in parts[0].variables
         }
         return Rows(parts[0].variables, columns, np.concatenate([part.weights for part in parts]))
+
+
+def names_in(terms: Iterable[Term]) -> Term:
+    """Each variable once, in the order of first mention."""
+    return tuple(dict.fromkeys(name for term in terms for name in term))
 
 
 def split_cross(text: str) -> list[str]:

@@ -120,7 +120,7 @@ def meet_in_turn(
 
     Only replicates can follow that.
     """
-    one_way = problem.population.cells([(name,) for name in problem.categories()])
+    one_way = problem.one_way_cells()
     require_support(problem, one_way, unsampled=False, can_hold=False)
     if len(stages) == 1:
         return meet(targets_for(problem, (), context.note, features=stages[0]), kind, context)

@@ -80,7 +80,7 @@ def _variance(side: str) -> pl.Expr:
 
 def level_shares(problem: Problem, weights: Floats | None) -> pl.DataFrame:
     tables = [pl.DataFrame(schema=_SCHEMA)]
-    for cells in problem.population.cells([(name,) for name in problem.categories()]):
+    for cells in problem.one_way_cells():
         levels = cells.variables[0].levels
         codes = problem.sample[cells.name]
         columns = {

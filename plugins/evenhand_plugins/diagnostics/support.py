@@ -64,7 +64,7 @@ def _levels(problem: Problem) -> list[_Coverage]:
     if problem.settings.unsampled == "drop":
         return []
     rows = []
-    for cells in problem.population.cells([(name,) for name in problem.categories()]):
+    for cells in problem.one_way_cells():
         empty = unsampled_cells(problem, cells)
         lacking = listing(show(cells.variables[0].levels[key]) for key in cells.keys[empty])
         covers = f"all but {lacking}" if lacking else "all levels"

@@ -59,8 +59,5 @@ class PointPredictor(Predictor):
         self._predict = predict
 
     def predict(self, rows: Rows) -> Floats:
-        parts = [
-            self._predict(rows.take(slice(start, start + _ROWS_AT_ONCE)))
-            for start in range(0, len(rows), _ROWS_AT_ONCE)
-        ]
+        parts = [self._predict(batch) for batch in rows.in_batches(_ROWS_AT_ONCE)]
         return np.concatenate(parts)[None, None]

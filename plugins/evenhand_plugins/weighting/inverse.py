@@ -38,7 +38,7 @@ _FAR_RARER = 3  # Than the rarest respondent.
 
 def require_all_levels(problem: Problem, context: Context) -> None:
     """No model of selection can give weight to a level that has no respondent."""
-    tables = problem.population.cells([(name,) for name in problem.categories()])
+    tables = problem.one_way_cells()
     require_support(problem, tables, can_hold=False)
     note_unsampled(problem, tables, context.note)
 

@@ -12,7 +12,7 @@ from evenhand.fits.analyses.analysis import Analysis, Grouped
 from evenhand.inference.domains import Domains
 from evenhand.inference.intervals import share_interval
 from evenhand.inference.regression.follow_up import FollowUp, read_follow_up
-from evenhand.inference.table import Bases, Summary, estimate_table, own_column_error
+from evenhand.inference.table import Bases, Summary, estimate_table, is_small_base, own_column_error
 from evenhand.inference.variance.influence import quotient
 from evenhand.inference.weighted.kaplan_meier import KaplanMeier
 from evenhand.inference.weighted.means import FEW_EVENTS
@@ -124,7 +124,7 @@ def _curve_table(
         small_base,
     )
     return table.with_columns(
-        small_base=pl.Series(followed.effective_at_risk < small_base - 1e-9),
+        small_base=pl.Series(is_small_base(followed.effective_at_risk, small_base)),
         at_risk=pl.Series(followed.at_risk, dtype=pl.Int64),
         events=pl.Series(followed.events, dtype=pl.Int64),
     )

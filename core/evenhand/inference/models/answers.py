@@ -27,7 +27,7 @@ from evenhand.population.tabulator import Kind
 from evenhand.problem.context import Context
 from evenhand.problem.problem import Problem
 from evenhand.problem.reference import with_progress
-from evenhand.problem.support import covered, unsampled_cells
+from evenhand.problem.support import covered, with_unsampled
 from evenhand.problem.targets import covered_share
 from evenhand.spec.variables import Rows
 from evenhand.tables.factors import group_rows
@@ -65,8 +65,7 @@ class Question:
         domains = self.domains
         if problem.settings.unsampled != "drop":
             return domains.counts
-        one_way = problem.population.cells([(name,) for name in problem.categories()])
-        gaps = [cells.name for cells in one_way if unsampled_cells(problem, cells).any()]
+        gaps = [cells.name for cells in with_unsampled(problem, problem.one_way_cells())]
         if problem.population.kind == Kind.MARGINS:
             others = [(name,) for name in gaps if name not in domains.term]
             return covered(problem, domains.rows).weights * covered_share(problem, others)

@@ -1,7 +1,7 @@
 """Whether chains have mixed."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -19,6 +19,11 @@ class Mixing(NamedTuple):
 
     r_hat: float
     effective_draws: float
+
+    @classmethod
+    def worst_of(cls, mixings: Iterable[Mixing]) -> Mixing:
+        r_hats, sizes = zip(cls(1.0, np.inf), *mixings, strict=True)
+        return cls(max(r_hats), min(sizes))
 
     @property
     def passes(self) -> bool:
@@ -53,8 +58,7 @@ class Convergence:
         return all(mixing.passes for mixing in self._mixings())
 
     def worst(self) -> Mixing:
-        r_hats, sizes = zip(Mixing(1.0, np.inf), *self._mixings(), strict=True)
-        return Mixing(max(r_hats), min(sizes))
+        return Mixing.worst_of(self._mixings())
 
     def _mixings(self) -> Iterator[Mixing]:
         yield from self._measured

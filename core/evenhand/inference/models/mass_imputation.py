@@ -72,7 +72,7 @@ def imputed_means(
 def implied_weights(problem: Problem) -> Floats:
     """Roughly how much each respondent counts in a regression's mean: one sweep of raking."""
     weights = problem.base_weights
-    for cells in problem.population.cells([(name,) for name in problem.categories()]):
+    for cells in problem.one_way_cells():
         cell_of_row = cells.locate(problem.sample)
         weights = (
             weights * cells.counts[cell_of_row] / np.bincount(cell_of_row, weights)[cell_of_row]

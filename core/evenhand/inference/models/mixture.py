@@ -23,8 +23,7 @@ class Mixture(Posterior):
 
     @property
     def mixing(self) -> Mixing:
-        r_hats, sizes = zip(*(member.mixing for member in self.members), strict=True)
-        return Mixing(max(r_hats), min(sizes))
+        return Mixing.worst_of(member.mixing for member in self.members)
 
     @property
     def is_pooled(self) -> bool:

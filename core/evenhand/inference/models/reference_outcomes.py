@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.alignment.aligner import align
-from evenhand.alignment.outcomes import Outcome
+from evenhand.alignment.outcomes import Outcome, require_answers
 from evenhand.alignment.population import AlignedPopulation
 from evenhand.alignment.reader import SampleReader
 from evenhand.arrays import Floats
@@ -59,8 +59,7 @@ def _read(population: AlignedPopulation, reader: SampleReader, outcome: Outcome)
         ) from None
     values = _values(population, reader, outcome)
     theirs = Outcome(name, values, outcome.levels, outcome.is_ordered)
-    if not theirs.answered.any():
-        raise DataError(f"{name} is blank in every row of {population.name}.", variable=name)
+    require_answers(theirs.answered, name, population.name)
     _require_same_codes(outcome, theirs, population.name)
     return theirs
 

@@ -105,9 +105,7 @@ def _blank_rows(problem: Problem, reader: SampleReader, name: str) -> Flags:
     variable = problem.variables[name]
     if not isinstance(variable, Category):
         return np.asarray(np.isnan(problem.sample[name]))
-    blank = reader.answers.codebook(name).missing | {None}
-    is_blank = np.array([level in blank for level in variable.levels])
-    return np.asarray(is_blank[problem.sample[name]])
+    return np.asarray(reader.blank_levels(variable)[problem.sample[name]])
 
 
 def _gap(problem: Problem, name: str, blank: Flags) -> Gap:

@@ -100,27 +100,29 @@ class _Matrices:
     def __init__(self, predictors: Sequence[Predictor], blank: Integers) -> None:
         self._predictors = predictors
         self._blank = blank
-        self._is_patchy = [bool(np.isnan(own.values[blank]).any()) for own in predictors]
+        self._has_blanks = [bool(np.isnan(own.values[blank]).any()) for own in predictors]
 
     def of(self, rows: Integers) -> Floats:
         return self._matrix([own.take(rows) for own in self._predictors], len(rows))
 
     def of_donors(self, donors: Integers, random: np.random.Generator) -> Floats:
         """Each loses what some row to be filled lacks, so that the model learns to do without."""
-        twins = random.choice(self._blank, len(donors))
+        recipients = random.choice(self._blank, len(donors))
         masked = [
-            replace(own, values=np.where(np.isnan(own.values[twins]), np.nan, own.values[donors]))
-            if is_patchy
+            replace(
+                own, values=np.where(np.isnan(own.values[recipients]), np.nan, own.values[donors])
+            )
+            if has_blanks
             else own.take(donors)
-            for own, is_patchy in zip(self._predictors, self._is_patchy, strict=True)
+            for own, has_blanks in zip(self._predictors, self._has_blanks, strict=True)
         ]
         return self._matrix(masked, len(donors))
 
     def _matrix(self, predictors: Sequence[Predictor], rows: int) -> Floats:
         flags = [
             Predictor(own.name, np.isnan(own.values) * 1.0)
-            for own, is_patchy in zip(predictors, self._is_patchy, strict=True)
-            if is_patchy
+            for own, has_blanks in zip(predictors, self._has_blanks, strict=True)
+            if has_blanks
         ]
         return design_matrix([*predictors, *flags], rows)
 

@@ -46,8 +46,7 @@ class Effects:
         bands = Bands(problem)
         middles = {name: band_middles(np.array(edges)) for name, edges in bands.edges.items()}
         tabled: list[Effect] = []
-        factors = [tuple(dict.fromkeys(problem.categories(term))) for term in problem.crosses]
-        factors = [term for term in dict.fromkeys(factors) if len(term) > 1]
+        factors = [term for term in problem.crosses_of_categories(problem.crosses) if len(term) > 1]
         for cells in bands.applied_to(problem).population.cells(
             [(name,) for name in problem.names]
         ):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.plugin import Floats, Problem, Rows, Term
-from evenhand.toolkit import Cells, Subsample, covered, covered_cells, cross_keys, is_tabulated
+from evenhand.toolkit import Cells, Subsample, covered, covered_cells, cross_keys
 from evenhand_plugins.bands import Bands, full_shares
 from evenhand_plugins.numerics.kernel_basis import (
     MOST_PAIRED_LEVELS,
@@ -47,7 +47,7 @@ class KernelColumns:
         respondents: float,
     ) -> KernelColumns:
         banded = bands.applied_to(problem)
-        names = [name for name in banded.categories() if is_tabulated(problem, name)]
+        names = [name for name in banded.categories() if problem.population.is_tabulated(name)]
         one_way = covered_cells(banded, [(name,) for name in names])
         shares = dict(zip(names, map(full_shares, one_way), strict=True))
         paired = _to_pair(banded, shares)

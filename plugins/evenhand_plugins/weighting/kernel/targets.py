@@ -87,7 +87,7 @@ def _with_equal_penalties(
     bands: Bands,
     note: Note,
 ) -> Targets:
-    one_way = problem.population.cells([(name,) for name in problem.categories()])
+    one_way = problem.one_way_cells()
     problem, matched = drop_unmatched(problem, one_way, note)
     require_support(problem, one_way, unsampled=False, can_hold=False)
     # A quantity that is blank for some of the population has no total, and its bands must do.
