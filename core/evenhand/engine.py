@@ -61,13 +61,15 @@ class _Opened(NamedTuple):
 class Engine:
     """The installed plugins, unless `installed` is false, and any given in `plugins`."""
 
+    _sensitivity = staticmethod(sensitivity)
+    _brief_sensitivities = staticmethod(brief_sensitivities)
+
     def __init__(self, plugins: Iterable[object] = (), *, installed: bool = True) -> None:
         self._given = list(plugins), installed
         self.registry = Registry(self._given[0], installed=installed)
-        self.registry.keeper = self._keeper
-        self.registry.sensitivity = sensitivity
-        self.registry.brief_sensitivities = brief_sensitivities
+        self.registry.engine = self
 
+    @functools.cached_property
     def _keeper(self) -> Keeper:
         from evenhand.fits.saving.keeper import Keeper
 
@@ -124,7 +126,7 @@ class Engine:
         `population` is where that is now, for what needs the adjustment again. `keywords` are
         `join` and `on`, `progress` and `cancel`, and the settings that leave the weights alone.
         """
-        return self._keeper().load(path, population, **keywords)
+        return self._keeper.load(path, population, **keywords)
 
     def check(
         self,

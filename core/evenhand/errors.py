@@ -74,6 +74,10 @@ class CancelledError(EvenhandError):
     """The host asked for the work to stop."""
 
 
+# A plugin's broken contract is no refusal, and neither is the host's cancelling.
+REFUSALS = (DataError, FitError, UsageError)
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Join items for a message, counting those past `most`."""
     texts = [str(item) for item in items]

@@ -1,7 +1,7 @@
 """The part of a fit that turns a request into estimates, and remembers them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -74,7 +74,7 @@ class EstimatingFit(ABC):
         standardize: object = None,
     ) -> pl.DataFrame:
         """For each outcome and level, a row for each pair of groups: the first less the second."""
-        return self._contrasts(Estimates.differences, outcomes, by, stat, where, standardize)
+        return self._contrasts("differences", outcomes, by, stat, where, standardize)
 
     def ratios(
         self,
@@ -86,7 +86,7 @@ class EstimatingFit(ABC):
         standardize: object = None,
     ) -> pl.DataFrame:
         """For each outcome and level, a row for each pair of groups: the first over the second."""
-        return self._contrasts(Estimates.ratios, outcomes, by, stat, where, standardize)
+        return self._contrasts("ratios", outcomes, by, stat, where, standardize)
 
     def changes(
         self,
@@ -98,17 +98,13 @@ class EstimatingFit(ABC):
         standardize: object = None,
     ) -> pl.DataFrame:
         """For each outcome, level and group, each wave less the wave before it, with its test."""
-        if not (wave := self.wave):
+        if not self.wave:
             raise UsageError(f"A change is from one wave to the next, so it needs {usage('wave')}.")
-
-        def changes(found: Estimates, confidence: float) -> pl.DataFrame:
-            return waves.changes(found, wave, confidence)
-
-        return self._contrasts(changes, outcomes, by, stat, where, standardize)
+        return self._contrasts("changes", outcomes, by, stat, where, standardize)
 
     def _contrasts(
         self,
-        contrast: Callable[[Estimates, float], pl.DataFrame],
+        contrast: str,
         outcomes: Names,
         by: Names,
         stat: str,
@@ -123,14 +119,18 @@ class EstimatingFit(ABC):
             if request.kind.is_quantile:
                 raise UsageError("Quantiles have no covariances, so they cannot be compared.")
             raise self._refusal(f"differences of a {stat}")
-        tables = [contrast(own, self.problem.settings.confidence) for own in found]
-        if self.wave and contrast.__name__ != "changes" and not matching_name(self.wave, groups):
-            tables = [
-                waves.within_waves(*pair, self.wave) for pair in zip(found, tables, strict=True)
-            ]
-        table = pl.concat(tables)
+        table = pl.concat(self._contrast(contrast, own, groups) for own in found)
         keywords = {"where": where, "standardize": label_of_standard(standardize)}
-        self._results[Call.of(contrast.__name__, (*names,), (*groups,), stat, **keywords)] = table
+        self._results[Call.of(contrast, (*names,), (*groups,), stat, **keywords)] = table
+        return table
+
+    def _contrast(self, contrast: str, found: Estimates, by: Sequence[str]) -> pl.DataFrame:
+        confidence = self.problem.settings.confidence
+        if contrast == "changes":
+            return waves.changes(found, str(self.wave), confidence)
+        table = found.ratios(confidence) if contrast == "ratios" else found.differences(confidence)
+        if self.wave and not matching_name(self.wave, by):
+            return waves.within_waves(found, table, self.wave)
         return table
 
     def _estimates(
@@ -150,9 +150,7 @@ class EstimatingFit(ABC):
             self._require_scale("Totals")
         counts_answers = request.kind.is_total and settings.blanks == "answered"
         reader = partial(self._read, by=by, request=request, counts_answers=counts_answers)
-        questions = collect(reader, self._names(outcomes))
-        if not questions:
-            raise UsageError("No outcome was named.")
+        questions = collect(reader, self._outcome_names(outcomes))
         read = [outcome for question in questions for outcome in question]
         return self._estimates_of_read(read, by, request, confidence, keywords)
 
@@ -265,6 +263,11 @@ class EstimatingFit(ABC):
         if isinstance(names, str) and names in self.setup.reader.sample.frame:
             return [names]
         return list(dict.fromkeys(names_among(names, self.setup.reader.sample.frame.columns)))
+
+    def _outcome_names(self, outcomes: Names) -> list[str]:
+        if not (names := self._names(outcomes)):
+            raise UsageError("No outcome was named.")
+        return names
 
     def _settings(self, **changes: object) -> Settings:
         declared = Settings.declared()

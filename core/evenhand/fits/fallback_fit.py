@@ -9,11 +9,14 @@ from typing import NamedTuple, Self
 
 from evenhand.alignment.outcomes import Outcome
 from evenhand.arrays import Floats
-from evenhand.errors import DataError, FitError, UsageError, listing
+from evenhand.errors import REFUSALS, FitError, UsageError, listing
 from evenhand.fits.analyses.analysis import Analysis
+from evenhand.fits.cross_validating import CrossValidatingFit
 from evenhand.fits.drawing import DrawingFit
 from evenhand.fits.fit import Fit
 from evenhand.fits.model_fit import ModelFit
+from evenhand.fits.predicting import PredictingFit
+from evenhand.fits.seats.calling import CallingFit
 from evenhand.fits.setup import Setup
 from evenhand.fits.weight_columns import Replicates
 from evenhand.fits.weighted_fit import WeightedFit
@@ -27,9 +30,6 @@ from evenhand.spec.settings import Settings
 from evenhand.spec.variables import Term
 from evenhand.usage import usage
 
-# A plugin's broken contract is no refusal, and neither is the host's cancelling.
-REFUSALS = (DataError, FitError, UsageError)
-
 
 class Sides(NamedTuple):
     """The two methods' names, and how to fit each."""
@@ -40,7 +40,7 @@ class Sides(NamedTuple):
     fit_weights: Callable[[], WeightedFit]
 
 
-class FallbackFit(WeightedFit, DrawingFit):
+class FallbackFit(WeightedFit, CrossValidatingFit, PredictingFit, CallingFit):
     """`method` is the chooser. Each side is fitted when it is first needed.
 
     A table's `method` is the chooser's name for the model's rows, and else the weighter's.

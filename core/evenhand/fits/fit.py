@@ -13,11 +13,12 @@ import polars as pl
 
 from evenhand.alignment.questions import wording
 from evenhand.arrays import Floats
-from evenhand.errors import DataError, UsageError, counted, listing
+from evenhand.errors import DataError, UsageError, counted
 from evenhand.fits.crosstabulating import TabulatingFit
 from evenhand.fits.groups import Group
 from evenhand.fits.provenance import provenance
 from evenhand.fits.record import Asked, Call, FitRecord, Respondents
+from evenhand.fits.refusals import OF_MODELS, OF_WEIGHTS, NotGivenError
 from evenhand.fits.reporting.contents import Contents
 from evenhand.fits.reporting.cover import Cover
 from evenhand.fits.reporting.notebook import Diagnoses, fit_html
@@ -32,7 +33,6 @@ from evenhand.methods.contracts import (
     Diagnosis,
     Diagnostic,
     Evidence,
-    OutcomeModel,
 )
 from evenhand.methods.diagnostics import diagnose, merge_groups, warnings_of
 from evenhand.report.chart import Charts
@@ -41,23 +41,6 @@ from evenhand.spec.margins import Margins
 from evenhand.spec.variables import Variable
 from evenhand.tables.connector import Destination
 from evenhand.tables.dataset import Dataset
-from evenhand.usage import usage
-
-_OF_WEIGHTS = {
-    "weights": "weights",
-    "weighted_sample": "weights",
-    "save_weights": "weights",
-    "replicates": "replicate weights",
-    "regress": "a regression",
-    "joint_tests": "a regression",
-    "test": "tests of association",
-    "survival": "survival curves",
-}
-_OF_MODELS = ("draws", "to_arviz", "seats", "cross_validate", "predict", "save_predictions")
-
-
-class NotGivenError(UsageError, AttributeError):
-    """Something that only another kind of fit has. `hasattr` takes it for a no."""
 
 
 def _joined(accounts: Sequence[Account]) -> Account:
@@ -94,36 +77,15 @@ class Fit(TabulatingFit):
             self._description, self.account = setup.description(method)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _OF_WEIGHTS:
-            raise NotGivenError(self._refusal(_OF_WEIGHTS[name]).faults)
-        if name in _OF_MODELS:
-            raise NotGivenError(self._lacking(name).faults)
+        if name in OF_WEIGHTS:
+            raise NotGivenError(self._refusal(OF_WEIGHTS[name]).faults)
+        if name in OF_MODELS:
+            raise NotGivenError(OF_MODELS[name](self).faults)
         return super().__getattribute__(name)
 
-    def _lacking(self, wanted: str) -> UsageError:
-        """Why this fit lacks a method that a model's may have."""
-        if wanted in ("predict", "save_predictions"):
-            models = [model.name for model in self.context.registry.methods(OutcomeModel)]
-            return UsageError(
-                f"The estimates of {self.method.name} are not the mean of one model's predictions, "
-                "so it has none for a row.",
-                f"Use one of {listing(models, 30)}, with the population's rows or cells.",
-            )
-        if wanted == "cross_validate":
-            own = [part.name for part in self.method.parts() if isinstance(part, OutcomeModel)]
-            models = own or [model.name for model in self.context.registry.methods(OutcomeModel)]
-            return UsageError(
-                "Cross-validation needs one model that predicts each respondent's answer, which "
-                f"{self.name} is not.",
-                f"These are: {listing(models)}.",
-            )
-        if wanted != "seats":
-            return UsageError(f"{self.name} gives no posterior draws.")
-        return UsageError(
-            f"{self.name} gives no posterior draws, and seats are counted in joint draws of all "
-            "the areas.",
-            f"Use a model that has them, such as {usage('method', 'mrp')}.",
-        )
+    @property
+    def _engine(self) -> Any:
+        return self.context.registry.engine
 
     def __copy__(self) -> Self:
         fit = object.__new__(type(self))
@@ -132,7 +94,7 @@ class Fit(TabulatingFit):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A fit travels as its saved file does, and arrives as a loaded one."""
-        return tuple(self.context.registry.keeper().pickled(self))
+        return tuple(self._engine._keeper.pickled(self))
 
     def __repr__(self) -> str:
         population = self.problem.known_population
@@ -179,7 +141,7 @@ class Fit(TabulatingFit):
 
     def save_fit(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to a file that `load` opens. It holds the respondents' rows."""
-        self.context.registry.keeper().save(self, path)
+        self._engine._keeper.save(self, path)
 
     def sensitivity(
         self,
@@ -217,7 +179,7 @@ class Fit(TabulatingFit):
             "strength": None if strength is None else (*strength,),
         }
         call = Call.of("sensitivity", (*self._names(outcomes),), **asked)
-        self._results[call] = self.context.registry.sensitivity(
+        self._results[call] = self._engine._sensitivity(
             self, *call.arguments, **dict(call.keywords)
         )
         return self._results[call]
@@ -228,7 +190,7 @@ class Fit(TabulatingFit):
 
     def join(self, table: object, on: str | None = None) -> Fit:
         """The same fit with a table's columns added, by the column `on` or the sample's `id`."""
-        fit: Fit = self.context.registry.keeper().join(self, table, on)
+        fit: Fit = self._engine._keeper.join(self, table, on)
         return fit
 
     @property
@@ -309,7 +271,7 @@ class Fit(TabulatingFit):
             return record
         fit = self._copy()
         fit._asked = dict(record.estimates)
-        return replace(record, brief_sensitivities=self.context.registry.brief_sensitivities(fit))
+        return replace(record, brief_sensitivities=self._engine._brief_sensitivities(fit))
 
     def record(self, *, may_estimate: bool = True) -> FitRecord:
         """All that has been found so far, as plain data.

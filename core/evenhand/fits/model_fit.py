@@ -11,11 +11,13 @@ from evenhand.alignment.outcomes import Outcome
 from evenhand.alignment.questions import read_question
 from evenhand.arrays import Flags, Floats
 from evenhand.errors import DataError, PluginError, UsageError, explained, listing
-from evenhand.fits.drawing import DrawingFit
+from evenhand.fits.cross_validating import CrossValidatingFit
 from evenhand.fits.fit import Fit
 from evenhand.fits.model_problems import ModelProblems, among_answers
 from evenhand.fits.model_totals import total_summaries
+from evenhand.fits.predicting import PredictingFit
 from evenhand.fits.record import Asked
+from evenhand.fits.seats.calling import CallingFit
 from evenhand.fits.setup import Setup
 from evenhand.fits.weighted_fit import unadjusted_fit
 from evenhand.inference.differences import Estimates, require_comparable
@@ -46,7 +48,7 @@ class _Grouping(NamedTuple):
     domains: Domains
 
 
-class ModelFit(DrawingFit):
+class ModelFit(CrossValidatingFit, PredictingFit, CallingFit):
     def __init__(
         self,
         method: Adjustment,
@@ -74,11 +76,11 @@ class ModelFit(DrawingFit):
         return self._runs[outcome, groups, self.problem.settings.multiply_by]
 
     def run_of(self, outcome: Outcome, by: Sequence[str]) -> Run:
-        """For an outcome that has been read already."""
-        (found,) = self.estimates_of([outcome], by, Request("mean"), self.problem.settings)
+        settings = self.problem.settings
+        (found,) = self.estimates_of([outcome], by, Request("mean"), settings)
         if outcome.name in self.setup.reader.sample.frame:
-            self._asked[Asked(outcome.name, tuple(by), "mean")] = found
-        return self._runs[outcome.name, tuple(by), self.problem.settings.multiply_by]
+            self._asked[Asked.of(outcome.name, by, "mean", settings)] = found
+        return self._runs[outcome.name, tuple(by), settings.multiply_by]
 
     def _vet(self, question: Question) -> None:
         """Refuse what can be refused without fitting."""

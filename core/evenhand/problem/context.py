@@ -20,10 +20,7 @@ from evenhand.tables.table import Table
 class Catalogue(Storage):
     """An engine's methods, besides its connectors."""
 
-    keeper: Callable[[], Any]  # Gives the `Keeper` that saves and loads the engine's fits.
-    # The studies that a fit offers, which stand above it since they make other fits.
-    sensitivity: Callable[..., Any]
-    brief_sensitivities: Callable[..., Any]
+    engine: Any  # A fit asks it for what is built on top of fits: their files, and studies.
 
     @abstractmethod
     def methods[M: Options](self, kind: type[M]) -> list[type[M]]: ...

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from evenhand.errors import UsageError, explained
-from evenhand.fits.fallback_fit import REFUSALS, FallbackFit
+from evenhand.errors import REFUSALS, UsageError, explained
+from evenhand.fits.fallback_fit import FallbackFit
 from evenhand.fits.fit import Fit
 from evenhand.fits.model_fit import ModelFit
 from evenhand.fits.weighted_fit import WeightedFit

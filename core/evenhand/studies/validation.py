@@ -6,9 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 from evenhand.errors import CancelledError, EvenhandError, Fault, UsageError, explained
-from evenhand.fits.drawing import DrawingFit
 from evenhand.fits.fit import Fit
-from evenhand.inference.scores import SCORES, HeldOut, score_table
+from evenhand.inference.scores import SCORES, score_table
 from evenhand.spec.validation import Validation
 
 _OF_SCORE = {"estimate": "", "difference": "_difference", "difference_se": "_difference_se"}
@@ -57,7 +56,7 @@ def cross_validate(
         found = {}
         for label, fit in fits.items():
             try:
-                found[label] = _held_out(fit, outcome, by, plan)
+                found[label] = fit._held_out(outcome, by, plan)
             except CancelledError:
                 raise
             except EvenhandError as error:
@@ -69,9 +68,3 @@ def cross_validate(
         raise UsageError([Fault(f"{label}: {reason}") for _, label, reason in unscored])
     schema = dict.fromkeys(["outcome", "method", "unscored"], pl.String)
     return Scores(plan, pl.concat(tables), pl.DataFrame(unscored, schema, orient="row"))
-
-
-def _held_out(fit: Fit, outcome: str, by: Sequence[str], plan: Validation) -> HeldOut:
-    if not isinstance(fit, DrawingFit):
-        raise fit._lacking("cross_validate")
-    return fit._held_out(outcome, by, plan)

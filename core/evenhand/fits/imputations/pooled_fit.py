@@ -17,11 +17,11 @@ from evenhand.fits.analyses.analysis import Analysis
 from evenhand.fits.fit import Fit
 from evenhand.fits.imputations.tables import (
     POOLERS,
-    PooledEstimates,
     pool_estimates,
     pool_table_tests,
 )
 from evenhand.fits.record import Call
+from evenhand.fits.refusals import OF_MODELS, NotGivenError
 from evenhand.fits.weight_columns import Replicates, WeightColumns
 from evenhand.fits.weighted_fit import WeightedFit
 from evenhand.inference.differences import Estimates
@@ -63,14 +63,14 @@ class PooledFit(Fit):
 
     @property
     def notes(self) -> list[str]:
-        """A note that only some imputations have is told of the first that has it."""
+        """A note that only some imputations have bears the preface of the first that has it."""
         own = [(part.preface, part.fit.notes) for part in self.parts]
-        told = dict.fromkeys(self._notes, "")
+        prefaces = dict.fromkeys(self._notes, "")
         for preface, notes in own:
             for note in notes:
                 is_shared = all(note in others for _, others in own)
-                told.setdefault(note, "" if is_shared else preface)
-        return [preface + note for note, preface in told.items()]
+                prefaces.setdefault(note, "" if is_shared else preface)
+        return [preface + note for note, preface in prefaces.items()]
 
     def save_fit(self, path: str | os.PathLike[str]) -> NoReturn:
         """Refused: a saved fit holds one adjustment."""
@@ -83,12 +83,14 @@ class PooledFit(Fit):
             "Join them to the stack, and adjust it again.",
         )
 
-    def _lacking(self, wanted: str) -> UsageError:
-        return UsageError(
-            "Stacked imputations are pooled by Rubin's rules, so they have no one model and no "
-            "joint posterior draws.",
-            f"Leave out {usage('imputation_id')}, and use one imputation or {usage('impute')}.",
-        )
+    def __getattr__(self, name: str) -> Any:
+        if name in OF_MODELS:
+            raise NotGivenError(
+                "Stacked imputations are pooled by Rubin's rules, so they have no one model and no "
+                "joint posterior draws.",
+                f"Leave out {usage('imputation_id')}, and use one imputation or {usage('impute')}.",
+            )
+        return super().__getattr__(name)
 
     def _diagnose(self, *, may_estimate: bool) -> dict[str, Diagnosis]:
         """Where the first imputation has no warning, those of the next that has any."""
@@ -133,14 +135,6 @@ class PooledFit(Fit):
                 reader = part.fit.setup.reader
                 read.append(read_again(reader, outcome, by=by, counts_answers=counts_answers))
         return _with_same_levels(read)
-
-    def _contrasts(
-        self,
-        contrast: Callable[[Estimates, float], pl.DataFrame],
-        *arguments: Any,
-    ) -> pl.DataFrame:
-        pooled = getattr(PooledEstimates, contrast.__name__, contrast)
-        return super()._contrasts(pooled, *arguments)
 
     def _rolling_estimates(
         self,

@@ -9,6 +9,7 @@ from evenhand.errors import UsageError, listing
 from evenhand.fits.fit import Fit
 from evenhand.fits.predictions.scoring import Part, RowCoder, Scorer
 from evenhand.fits.predictions.summaries import RowModel
+from evenhand.fits.refusals import no_predictions
 from evenhand.inference.domains import label_cells, sample_domains
 from evenhand.inference.models.answers import Run
 from evenhand.inference.models.mixture import Mixture
@@ -28,7 +29,7 @@ def table_of(fit: Fit) -> TableTabulator:
     method = fit.method
     models = [method] if isinstance(method, OutcomeModel) else method.parts()
     if not (models and all(isinstance(model, OutcomeModel) for model in models)):
-        raise fit._lacking("predict")
+        raise no_predictions(fit)
     tabulator = next(iter(fit.groups.values()), fit).setup.tabulator
     if not isinstance(tabulator, TableTabulator):
         raise UsageError(
@@ -90,7 +91,7 @@ def _parts(fit: Fit, runs: Runs, interval: float | None, *, is_repeated: bool) -
         for place, run in of_groups.items():
             is_own = isinstance(fit.method, OutcomeModel) or isinstance(run.answer, Mixture)
             if not (is_own and run.answer.predictor):
-                raise fit._lacking("predict")
+                raise no_predictions(fit)
             problem = run.question.problem
             wave = problem.spelling(str(fit.wave)) if is_repeated and not fit.groups else None
             model = RowModel.of(run, wave, interval)

@@ -34,18 +34,15 @@ from evenhand.tables.storage import file_path
 from evenhand.usage import usage
 
 
-class Adjusts(Protocol):
+class HasRegistry(Protocol):
     registry: Registry
-
-    @property
-    def adjust(self) -> Callable[..., Fit]: ...
 
 
 @dataclass(frozen=True)
 class Keeper:
-    """A fit finds it in its registry, since the files of fits are built on top of fits."""
+    """A fit finds it through its engine, since the files of fits are built on top of fits."""
 
-    engine: Adjusts
+    engine: HasRegistry
 
     def load(
         self,

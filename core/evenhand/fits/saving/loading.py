@@ -95,7 +95,7 @@ def fit_of(
         name_table_rows=reader.sample.name_rows,
         has_base_weights=tree["has_base_weights"],
         is_linked=tree["is_part_of_frame"],
-        told_of_population=tree["provenance"]["population"],
+        population_provenance=tree["provenance"]["population"],
     )
     setup.imported = setup.problem.design if setup.problem.design.is_imported else None
     setup.earlier = {"steps": tree["provenance"].get("steps")}

@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.alignment.outcomes import Outcome, read_outcome
 from evenhand.alignment.questions import read_question
 from evenhand.alignment.reader import SampleReader
-from evenhand.errors import DataError, Fault, FitError, UsageError
+from evenhand.errors import REFUSALS, DataError, Fault
 from evenhand.fits.fit import Fit
 from evenhand.fits.saving.archive import Tree
 from evenhand.fits.saving.contents import Contents, population_figures
@@ -51,7 +51,7 @@ def refit(contents: Contents, setup: Setup, adjust: Callable[..., Fit]) -> Fit:
             cancel=setup.context.cancelled,
             **{name: getattr(settings, name) for name in settings.declared()},
         )
-    except (DataError, FitError, UsageError) as error:
+    except REFUSALS as error:
         raise DataError([Fault(f"{_AGAIN}, which failed.", _way_out()), *error.faults]) from None
     if not _is_the_same(fit, tree):
         raise DataError(

@@ -59,8 +59,7 @@ class SavedFit(Fit):
     def refit(self) -> Fit:
         """The live fit, made again by the recipe and checked against what was saved."""
         if not self._refits:
-            adjust = self.context.registry.keeper().engine.adjust
-            self._refits.append(refit(self._contents, self.setup, adjust))
+            self._refits.append(refit(self._contents, self.setup, self._engine.adjust))
         return self._refits[0]
 
     def contents(self) -> Contents:

@@ -10,7 +10,7 @@ import numpy as np
 
 from evenhand.alignment.population import Need
 from evenhand.arrays import Flags, Floats
-from evenhand.errors import DataError, FitError, UsageError
+from evenhand.errors import REFUSALS
 from evenhand.fits.saving.archive import Tree
 from evenhand.fits.weighted_fit import WeightedFit
 from evenhand.inference.variance.estimators import Linearisation, Replication, Variance
@@ -26,8 +26,6 @@ from evenhand.problem.problem import Problem
 MAX_SPARE_REPLICATE_WEIGHTS = 20_000_000
 _MATRICES = ("columns", "pulls", "inverse", "reference")
 _TOLERANCE = 1e-6
-# Weights are worth saving without a variance. Whatever asks for one meets the same error again.
-_NO_VARIANCE = (DataError, FitError, UsageError)
 
 
 def store_weights(fit: WeightedFit) -> Tree:
@@ -42,7 +40,8 @@ def store_weights(fit: WeightedFit) -> Tree:
         "variance": None,
         "replicates": None,
     }
-    with contextlib.suppress(*_NO_VARIANCE):
+    # Weights are worth saving without a variance. Whatever asks for one meets the same error again.
+    with contextlib.suppress(*REFUSALS):
         variance = weighting.variance
         if isinstance(variance, Replication):
             stored["variance"] = {"kind": "replicates"}
@@ -116,16 +115,16 @@ class SavedProblem(Problem):
     """The respondents and their design, with neither a population nor coded variables."""
 
     is_linked: bool = False
-    told_of_population: Tree | None = None  # As in the provenance.
+    population_provenance: Tree | None = None
 
     @property
     def has_population(self) -> bool:
-        return self.told_of_population is not None
+        return self.population_provenance is not None
 
     @property
     def population_size(self) -> float | None:
-        told = self.told_of_population
-        return told["size"] if told else self.settings.population_size
+        population = self.population_provenance
+        return population["size"] if population else self.settings.population_size
 
     @property
     def is_part_of_frame(self) -> bool:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from evenhand.alignment.population import Need
-from evenhand.fits.fallback_fit import REFUSALS
+from evenhand.errors import REFUSALS
 from evenhand.fits.fit import Fit
 from evenhand.fits.record import Asked
 from evenhand.fits.weighted_fit import WeightedFit
