@@ -201,3 +201,9 @@ def test_count_and_margins_refuse_what_they_would_ignore():
         eh.count(rows, "a", bounds=(0.5, 2))
     with pytest.raises(eh.UsageError, match="take a unit"):
         eh.adjust(rows, eh.Margins(eh.count(rows, "a"), unit="share"))
+
+
+@pytest.mark.parametrize("label", [{}, {9: "Refused"}])
+def test_a_missing_code_beside_true_and_false_is_no_answer(labelled, label):
+    sample = labelled([1, 1, 1, 2, 9, 9], {1: "True", 2: "False", **label}, missing=[9])
+    assert answers(sample) == {None: pytest.approx(0.75)}

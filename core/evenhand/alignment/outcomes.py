@@ -188,7 +188,8 @@ def _read_levels(reader: SampleReader, name: str) -> Outcome:
     is_categorical = reader.is_categorical(name)
     is_boolean = {str(level).casefold() for level in levels} <= {"true", "false"}
     if is_boolean and not is_categorical:
-        truths = np.array([match_key(level) for level in category.levels], dtype=np.float64)
+        truths = np.full(len(is_answer), np.nan)
+        truths[is_answer] = [match_key(level) for level in levels]
         return Outcome(name, truths[codes])
     words = [level for level in levels if isinstance(match_key(level), str)]
     if len(levels) > MAX_OUTCOME_LEVELS or (
