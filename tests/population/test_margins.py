@@ -126,3 +126,8 @@ def test_the_stored_example_margins_open(volunteers, population):
         eh.adjust(volunteers, eh.Margins(EXAMPLE / "margins.csv"), cut=cut).weights,
         expected,
     )
+
+
+def test_a_row_of_totals_in_margins_is_no_level():
+    margins = eh.Margins({"g": {"a": 600, "b": 400, "Total": 1000}})
+    assert eh.adjust({"g": list("aabb")}, margins).variables["g"].levels == ("a", "b")

@@ -32,10 +32,9 @@ def test_one_pass_lists_every_kind_of_problem(volunteers, population):
     for cause in (
         "bmi is blank for 1",
         "outside the sample's age",
-        "empty cells",
-        "under 30 respondents",
     ):
         assert cause in warnings
+    assert "empty cells" in found.findings.filter(severity="note")["finding"].item()
     assert found.findings.filter(severity="error")["way_out"].null_count() == 0
     assert not found.ok
     men = found.bias.filter(level="Male").row(0, named=True)
@@ -192,3 +191,35 @@ def test_merging_thin_levels_is_not_advised_for_a_model(volunteers, population, 
     findings = eh.check(volunteers.head(100), population, "race", method).findings
     thin = findings.filter(pl.col("finding").str.contains("under 30 respondents"))
     assert ("merge_below" in thin["way_out"].item()) is is_advised
+
+
+def test_what_a_fit_would_only_note_is_a_note_after_the_warnings(volunteers, population):
+    findings = eh.check(volunteers.head(150), population, "race", sample_where="age > 20").findings
+    assert findings["severity"].unique(maintain_order=True).to_list() == ["warning", "note"]
+    assert findings["finding"][-1].startswith("Kept ")
+
+
+def test_a_model_is_warned_once_of_a_level_without_respondents(volunteers, population):
+    findings = eh.check(volunteers.filter(pl.col("health") != "Poor"), population, "health", "mrp")
+    assert findings.ok
+    assert "no respondents ('Poor')" in findings.findings["finding"].item()
+
+
+def test_a_forgotten_cut_is_all_that_is_said_of_its_variable(volunteers):
+    found = eh.check(volunteers, eh.Margins(EXAMPLE / "margins.csv"))
+    assert "holds numbers in the sample" in found.findings["finding"].item()
+    assert set(found.bias["variable"]) == {"sex", "education", "health", "smoker"}
+
+
+def test_a_level_without_a_target_is_not_called_thin():
+    sample = {"g": ["a", "b"] * 40 + ["other"]}
+    found = eh.check(sample, eh.Margins({"g": {"a": 0.5, "b": 0.5}}), unmatched="keep")
+    assert found.findings["severity"].to_list() == ["note"]
+
+
+def test_two_spellings_in_an_outcome_or_a_grouping_get_a_warning():
+    sample = {"y": ["Yes", "No", "yes", "No"] * 5, "g": ["a", "A", "b", "b", "b"] * 4}
+    found = eh.check(sample, method="none", outcomes="y", by="g").findings
+    assert found.filter(severity="warning")["level"].to_list() == ["yes", "a"]
+    recode = {"y": {"yes": "Yes"}, "g": {"a": "A"}}
+    assert eh.check(sample, method="none", outcomes="y", by="g", recode=recode).findings.is_empty()

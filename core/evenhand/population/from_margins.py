@@ -25,12 +25,13 @@ class MarginsTabulator:
 
     def __init__(self, entries: Iterable[Entry], name: str, size: float | None) -> None:
         self.name = name
-        listed, self._levels = _with_one_spelling(entries)
+        listed = _with_one_spelling(entries)
         if not listed:
             raise DataError(f"{name} lists no margins.")
         self.terms = list(dict.fromkeys(entry.term for entry in listed))
         self._names = {variable for term in self.terms for variable in term}
         self._tables = sorted(gather_tables(listed, name), key=lambda table: len(table.term))
+        self._levels = _numbered_levels(self._tables)
         self._quantities = [entry for entry in listed if entry.unit in QUANTITY_UNITS]
         counted = [table.total for table in self._tables if table.unit == "count"]
         self.has_counts = bool(counted)
@@ -170,11 +171,11 @@ class MarginsTabulator:
         )
 
 
-def _with_one_spelling(entries: Iterable[Entry]) -> tuple[list[Entry], dict[str, dict[Level, int]]]:
-    """Spell each variable and level as where it first stands, and number each variable's levels."""
+def _with_one_spelling(entries: Iterable[Entry]) -> list[Entry]:
+    """Spell each variable and level as where it first stands."""
     names: dict[str, str] = {}
     spellings: dict[tuple[str, object], tuple[Term, Level]] = {}
-    levels: dict[str, dict[Level, int]] = {}
+    levels: dict[str, set[Level]] = {}
     respelt = []
     for entry in entries:
         term = tuple(names.setdefault(name_key(name), name) for name in entry.term)
@@ -183,9 +184,20 @@ def _with_one_spelling(entries: Iterable[Entry]) -> tuple[list[Entry], dict[str,
         for position, variable in enumerate(categories):
             key = (variable, match_key(cell[position]))
             first_term, first = spellings.setdefault(key, (term, cell[position]))
-            known = levels.setdefault(variable, {})
+            known = levels.setdefault(variable, set())
             if first_term != term and cell[position] not in known:
                 cell[position] = first
-            known.setdefault(cell[position], len(known))
+            known.add(cell[position])
         respelt.append(Entry(term, tuple(cell), entry.unit, entry.value))
-    return respelt, levels
+    return respelt
+
+
+def _numbered_levels(tables: Iterable[MarginTable]) -> dict[str, dict[Level, int]]:
+    """From the tables, which have lost their rows of totals."""
+    levels: dict[str, dict[Level, int]] = {}
+    for table in tables:
+        for cell in table.cells:
+            for variable, level in zip(table.term, cell, strict=True):
+                known = levels.setdefault(variable, {})
+                known.setdefault(level, len(known))
+    return levels

@@ -1,7 +1,7 @@
 """`check`: everything that is wrong with two sides, in one pass."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,21 +18,28 @@ from evenhand.inference.statistics import Request
 from evenhand.methods.contracts import Adjustment, Evidence, OutcomeModel, Weighter
 from evenhand.methods.diagnostics import diagnose, warnings_of
 from evenhand.problem.problem import Problem
-from evenhand.problem.support import describe_unsampled, require_support, unsampled_cells
-from evenhand.spec.variables import Term
+from evenhand.problem.support import (
+    describe_unsampled,
+    require_no_slip,
+    require_support,
+    unsampled_cells,
+)
+from evenhand.spec.variables import Category, Term
 from evenhand.studies.rehearsal import Requests, short_of_sampling, steps
+from evenhand.tables.levels import Level, match_key
 from evenhand.usage import usage
 
 _FINDINGS = dict.fromkeys(
     ["severity", "group", "variable", "level", "finding", "way_out"],
     pl.String,
 )
+_SEVERITIES = pl.Enum(["error", "warning", "note"])
 _LARGEST_CROSS_SHOWN = 100_000
 
 
 @dataclass(frozen=True)
 class Check:
-    """`findings` has a row for each error, which stops the fit, and each warning.
+    """`findings` has a row for each error, which stops the fit, each warning and each note.
 
     `bias` has each level's share and each quantity's mean, in the population and in the sample,
     and their standardised difference.
@@ -62,11 +69,12 @@ def check_setup(whole: Setup, groups: Sequence[Group], requests: Requests) -> Ch
             own.inspect(group.setup, fit.groups[group.label] if fit else None)
             if own.errors:
                 overall.errors.clear()  # The group tells the same, and more.
-        overall.warn(whole.context.notes)
+        overall.note(whole.context.notes)
     else:
         fit = overall.inspect(whole)
     is_sound = not any(inspection.errors for inspection in inspections.values())
     overall.read_outcomes(whole, requests)
+    overall.read_spellings(whole, requests)
     if fit and is_sound:
         overall.rehearse(fit, requests)
     else:
@@ -84,11 +92,7 @@ def _gather(inspections: dict[str | None, _Inspection]) -> Check:
     found = []
     tables = []
     for group, inspection in inspections.items():
-        warnings = [
-            fault for key, fault in inspection.warnings.items() if key not in inspection.errors
-        ]
-        found += [("error", group, fault) for fault in inspection.errors.values()]
-        found += [("warning", group, fault) for fault in warnings]
+        found += [(severity, group, fault) for severity, fault in inspection.findings()]
         if (bias := inspection.bias) is not None:
             tables.append(bias if group is None else bias.select(pl.lit(group).alias("group"), "*"))
     return Check(_table(found), pl.concat(tables) if tables else pl.DataFrame())
@@ -100,7 +104,17 @@ class _Inspection:
     def __init__(self) -> None:
         self.errors: dict[str, Fault] = {}
         self.warnings: dict[str, Fault] = {}
+        self.notes: dict[str, Fault] = {}
         self.bias: pl.DataFrame | None = None
+
+    def findings(self) -> list[tuple[str, Fault]]:
+        """Each once, at the gravest of its severities."""
+        found: dict[str, tuple[str, Fault]] = {}
+        graded = {"error": self.errors, "warning": self.warnings, "note": self.notes}
+        for severity, faults in graded.items():
+            for key, fault in faults.items():
+                found.setdefault(key, (severity, fault))
+        return list(found.values())
 
     def inspect(self, setup: Setup, fit: Fit | None = None) -> Fit | None:
         """The two sides, and the fit if it can be made."""
@@ -111,8 +125,11 @@ class _Inspection:
             with self.noting(self.errors):
                 made = fit = fit or fit_setup(sound)
                 short_of_sampling(made, lambda: self.warn(warnings_of(made.diagnostics())))
+            if fit is None:
+                sound = self._without_slips(sound)
+        if sound:
             self._examine(sound)
-        self.warn(setup.context.notes)
+        self.note(setup.context.notes)
         return fit
 
     def read_outcomes(self, setup: Setup, requests: Requests) -> None:
@@ -136,6 +153,16 @@ class _Inspection:
                         name,
                     )
 
+    def read_spellings(self, setup: Setup, requests: Requests) -> None:
+        """With no population to match, Yes and yes would be two rows of a table."""
+        reader = setup.reader
+        for name in (*requests.outcomes, *requests.by):
+            # What cannot be read is reported where it is used.
+            with contextlib.suppress(DataError):
+                self.warnings |= {
+                    fault.message: fault for fault in _spelt_twice(reader.plain_category(name)[0])
+                }
+
     def rehearse(self, fit: Fit, requests: Requests) -> None:
         for step in steps(fit, requests):
             with self.noting(self.errors):
@@ -143,18 +170,30 @@ class _Inspection:
 
     def _sound_part(self, setup: Setup) -> Setup | None:
         """The setup without its unreadable terms, so that they hide nothing about the others."""
-        readable: list[Term] = []
         with self.noting(self.errors):
             return setup if setup.problem else None
+        return self._passing(setup, lambda term: setup.problem_on([term]))
+
+    def _without_slips(self, setup: Setup) -> Setup | None:
+        """A forgotten cut leaves no level that matches, so all else of its term would mislead."""
+        problem = setup.problem
+
+        def require_none(term: Term) -> None:
+            if term in problem.terms and not problem.quantities(term):
+                require_no_slip(problem, problem.population.cells([term])[0])
+
+        return setup if problem.known_population is None else self._passing(setup, require_none)
+
+    def _passing(self, setup: Setup, test: Callable[[Term], object]) -> Setup | None:
+        """The setup with only the terms that the test raises no error for."""
+        passed: list[Term] = []
         for term in setup.terms:
             with self.noting(self.errors):
-                setup.problem_on([term])
-                readable.append(term)
-        return (
-            replace(setup, on=readable)
-            if readable and replace(setup, on=readable).problem
-            else None
-        )
+                test(term)
+                passed.append(term)
+        if len(passed) < len(setup.terms):
+            setup = replace(setup, on=passed)
+        return setup if passed and setup.problem else None
 
     def _examine(self, setup: Setup) -> None:
         problem = setup.problem
@@ -162,14 +201,16 @@ class _Inspection:
         if problem.known_population is None:
             return
         terms = [term for term in problem.terms if not problem.quantities(term)]
-        # A fit stops at its first kind of fault, so these may be hidden behind that.
+        # A fit stops at its first kind of fault, so these may be hidden behind that. A model
+        # predicts for levels without respondents, and the diagnostic of support warns of them.
         for term in terms:
             with self.noting(self.errors if self.errors and is_weighter else self.warnings):
-                require_support(problem, problem.population.cells([term]))
+                require_support(problem, problem.population.cells([term]), unsampled=is_weighter)
         self.warnings |= {
             fault.message: fault
-            for fault in (*_blanks(problem), *_thin_cells(problem, setup.method))
+            for fault in (*_blanks(problem), *_thin_levels(problem, setup.method))
         }
+        self.notes |= {fault.message: fault for fault in _empty_cells(problem)}
         diagnoses = diagnose(Evidence(problem, None), setup.context)
         self.warn(warnings_of(diagnoses))
         if balance := diagnoses.get("balance"):
@@ -189,6 +230,9 @@ class _Inspection:
     def warn(self, texts: Iterable[str]) -> None:
         self.warnings |= {text: Fault(text) for text in texts}
 
+    def note(self, texts: Iterable[str]) -> None:
+        self.notes |= {text: Fault(text) for text in texts}
+
     @contextlib.contextmanager
     def noting(self, faults: dict[str, Fault]) -> Iterator[None]:
         try:
@@ -197,6 +241,20 @@ class _Inspection:
             faults |= {
                 fault.message: fault for fault in error.faults if fault.message not in faults
             }
+
+
+def _spelt_twice(category: Category) -> Iterator[Fault]:
+    spellings: dict[object, Level] = {}
+    for level in category.levels:
+        first = spellings.setdefault(match_key(level), level)
+        if first != level and isinstance(match_key(level), str):
+            rule = usage("recode", {category.name: {level: first}})
+            yield Fault(
+                f"{category.name} has both {first!r} and {level!r}, which count as two levels.",
+                f"If they are one, add {rule}.",
+                category.name,
+                level,
+            )
 
 
 def _blanks(problem: Problem) -> Iterator[Fault]:
@@ -209,22 +267,26 @@ def _blanks(problem: Problem) -> Iterator[Fault]:
             yield Fault(f"{name} is blank for {counted(blanks, 'respondent')}.", way_out, name)
 
 
-def _thin_cells(problem: Problem, method: Adjustment) -> Iterator[Fault]:
-    population = problem.population
+def _thin_levels(problem: Problem, method: Adjustment) -> Iterator[Fault]:
+    """Of those that have a target. The others are unmatched, and get no extreme weight."""
     least = problem.settings.small_base
     way_out = f"They may get extreme weights; {usage('merge_below', least)} merges them."
     if isinstance(method, OutcomeModel):
         way_out = "Their estimates will lean on the model."
-    names = problem.categories()
-    one_way = population.cells([(name,) for name in names])
-    for cells in one_way:
+    for cells in problem.population.cells([(name,) for name in problem.categories()]):
         counts = np.bincount(problem.sample[cells.name])
         if thin := [
             f"{cells.label(int(key))} ({counts[key]})"
-            for key in np.flatnonzero((counts > 0) & (counts < least))
+            for key in np.intersect1d(np.flatnonzero((counts > 0) & (counts < least)), cells.keys)
         ]:
             message = f"{cells.name} has levels with under {least} respondents: {listing(thin)}."
             yield Fault(message, way_out, cells.name)
+
+
+def _empty_cells(problem: Problem) -> Iterator[Fault]:
+    population = problem.population
+    names = problem.categories()
+    one_way = population.cells([(name,) for name in names])
     if (
         len(names) > 1
         and np.prod([*map(len, one_way)], dtype=float) <= _LARGEST_CROSS_SHOWN
@@ -243,4 +305,8 @@ def _table(found: list[tuple[str, str | None, Fault]]) -> pl.DataFrame:
     rows = [
         (severity, group, f.variable, f.level, f.message, f.way_out) for severity, group, f in found
     ]
-    return pl.DataFrame(rows, _FINDINGS, orient="row").sort("severity", maintain_order=True)
+    return by_severity(pl.DataFrame(rows, _FINDINGS, orient="row"))
+
+
+def by_severity(findings: pl.DataFrame) -> pl.DataFrame:
+    return findings.sort(pl.col("severity").cast(_SEVERITIES), maintain_order=True)

@@ -6,7 +6,7 @@ from evenhand.errors import DataError, FitError
 from evenhand.fits.fitting import fit_stack
 from evenhand.fits.imputations.stack import Stack
 from evenhand.methods.contracts import Weighter
-from evenhand.studies.checking import Check, check_setup
+from evenhand.studies.checking import Check, by_severity, check_setup
 from evenhand.studies.rehearsal import Requests
 
 
@@ -26,7 +26,7 @@ def check_stack(stack: Stack, requests: Requests) -> Check:
     method = (first.groups[0].setup if first.groups else first.setup).method
     if all(check.ok for check in checks) and isinstance(method, Weighter):
         findings = pl.concat([findings, *_faults_of_pooling(stack, requests)])
-    return Check(findings.sort("severity", maintain_order=True), checks[0].bias)
+    return Check(by_severity(findings), checks[0].bias)
 
 
 def _faults_of_pooling(stack: Stack, requests: Requests) -> list[pl.DataFrame]:

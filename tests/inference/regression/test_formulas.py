@@ -91,3 +91,15 @@ def test_separation_names_the_level(volunteers):
     sample = volunteers.with_columns(y=(pl.col("bmi") > 27) & (pl.col("health") != "Poor"))
     with pytest.raises(eh.FitError, match=r"\(health\[T.Poor\]\)"):
         eh.adjust(sample, method="none").regress("y ~ health + age", "binomial")
+
+
+def test_a_reserved_word_within_a_function_is_named_with_its_way_out():
+    sample = {"y": [1, 3, 2, 5], "yield": [1, 2, 3, 4]}
+    with pytest.raises(eh.UsageError, match="yield is a reserved word") as caught:
+        eh.adjust(sample, method="none").regress("y ~ log(yield)")
+    define = {"yield_copy": '"yield"'}
+    assert repr(define) in caught.value.way_out
+    table = eh.adjust(sample, method="none", define=define).regress("y ~ log(yield_copy)")
+    assert table["estimate"][1] == pytest.approx(
+        np.polyfit(np.log([1, 2, 3, 4]), sample["y"], 1)[0]
+    )

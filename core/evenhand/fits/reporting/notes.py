@@ -18,7 +18,7 @@ _ROUTINE = re.compile(
     r"|The base weights are one over |The earlier step's recodes |The saved fit holds no "
     r"|Overlapping margins differ by rounding|There was no blank |A curve is given at "
     r"|.+ is shifted to .+ areas\.$|The predictors of each "
-    r"|Step \d+ weighted |The weights are multiplied "
+    r"|Kept \d|Step \d+ weighted |The weights are multiplied "
     r"|Each estimate is the average of |Nobody in .* answered |Read \d+ rows? under the header "
     r"|.+: Mean is blank for "  # Answers off the scale, which the shares show.
     r"|Means computed with these |Some levels have so few respondents that the adjustment hides"

@@ -1,10 +1,12 @@
 """Reads a formula with formulaic, and checks that nothing in it is code."""
 
 import ast
+import keyword
 import re
 from typing import Any, NamedTuple
 
 from evenhand.errors import UsageError
+from evenhand.usage import usage
 
 FUNCTIONS = ("C", "I", "Treatment", "bs", "center", "exp", "log", "log10", "poly", "scale")
 
@@ -120,7 +122,17 @@ def _parse(text: str) -> Any:
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError) as error:
         raise UsageError(
             f"The formula {text!r} cannot be read: {str(error).splitlines()[0]}",
+            _beside_reserved_word(text),
         ) from None
+
+
+def _beside_reserved_word(text: str) -> str | None:
+    """The way out for a column such as `class`, which formulaic cannot read within a function."""
+    reserved = next(filter(keyword.iskeyword, re.findall(r"\w+", text)), None)
+    if reserved is None:
+        return None
+    copy = usage("define", {f"{reserved}_copy": f'"{reserved}"'})
+    return f"Within a function, {reserved} is a reserved word. Use a copy of it, made by {copy}."
 
 
 def _outer_text(text: str) -> str:
