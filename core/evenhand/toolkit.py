@@ -7,7 +7,7 @@ from evenhand.alignment.cells import Cells, cross_keys
 from evenhand.alignment.population import FINE_SHARES
 from evenhand.alignment.subsample import Excerpt, Subsample
 from evenhand.design.stratified import independent_rows
-from evenhand.errors import Fault, Note, counted, listing, name_rows, suggest
+from evenhand.errors import Fault, Note, counted, listing, suggest
 from evenhand.inference.benchmarks import benchmarked_outcomes, beside_benchmarks
 from evenhand.inference.intervals import critical_values
 from evenhand.inference.models.averaging import survey_variances
@@ -121,7 +121,6 @@ __all__ = [
     "mean_predictions",
     "mean_predictions_of_each",
     "name_key",
-    "name_rows",
     "nested_places",
     "note_unsampled",
     "parse_terms",

@@ -121,7 +121,7 @@ def test_pooled_intervals_and_tests_keep_their_level():
     assert np.array_equal(p_value > 0.05, (summary.lower < 0) & (summary.upper > 0))
     assert np.mean(p_value < 0.05) == pytest.approx(0.05, abs=0.01)
     statistics = np.mean(estimates**2, axis=2).T
-    tests = [pool_tests(own, np.full(5, 3), np.full(5, 1e6), "D2") for own in statistics]
+    tests = [pool_tests(own, np.full(5, 3), np.full(5, 1e6)) for own in statistics]
     assert np.mean([test.p_value < 0.05 for test in tests]) == pytest.approx(0.05, abs=0.02)
 
 

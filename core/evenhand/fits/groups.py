@@ -1,7 +1,6 @@
 """One setup for each group, and one of how the groups mix."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,8 +23,10 @@ from evenhand.tables.dataset import matching_name
 from evenhand.tables.levels import Level, level_of, levels_of, match_key, show
 from evenhand.usage import usage
 
+type Listed = tuple[Sequence[Entry], str]  # Margins, and the name of their source.
 
-class Mixture(Adjustment):
+
+class _Within(Adjustment):
     """Stands in for the method in the setup of the groups' sizes."""
 
     name = "within"
@@ -51,8 +52,8 @@ class _Targets(NamedTuple):
 
 def split(
     setup: Setup,
-    margins: tuple[Sequence[Entry], str] | None,
-    household_margins: tuple[Sequence[Entry], str] | None,
+    margins: Listed | None,
+    household_margins: Listed | None,
 ) -> tuple[Setup, list[Group]]:
     """The setup of the whole, whose one variable is the group, and the groups."""
     sample = setup.reader.sample
@@ -73,7 +74,7 @@ def split(
             way_out,
             variable=name,
         )
-    whole = replace(setup.against(sizes, strict), method=Mixture(), on=[(name,)])
+    whole = replace(setup.against(sizes, strict), method=_Within(), on=[(name,)])
     problem = whole.problem
     cells = problem.population.cells([(name,)])[0]
     require_support(problem, [cells], can_hold=False)
@@ -98,18 +99,33 @@ def split(
         rows = np.zeros(sample.frame.height, dtype=bool)
         rows[problem.positions[problem.sample[name] == code]] = True
         with explained(f"In {label}: "):
-            tabulator = targets.tabulator_of(
-                coding,
-                coding.variable.levels.index(cells.level(code)),
-            )
-        # Groups are independent, and so must their draws be.
-        context = replace(setup.context, notes=[], seed=setup.context.seed + len(groups))
-        own = replace(setup.against(tabulator, alone, rows), context=context)
+            place = coding.variable.levels.index(cells.level(code))
+            tabulator = targets.tabulator_of(coding, place)
+        own = apart(setup.against(tabulator, alone, rows), len(groups))
         if household_margins:
             with explained(f"In {label}: "):
                 own.household_margins = _of_households(own, name, *household_margins)
         groups.append(Group(label, code, own))
     return whole, groups
+
+
+def apart(setup: Setup, place: int) -> Setup:
+    """With notes of its own. Groups and waves are independent, and so must their draws be."""
+    return replace(setup, context=replace(setup.context, notes=[], seed=setup.context.seed + place))
+
+
+def entries_by_group(entries: Iterable[Entry]) -> dict[Level, list[Entry]]:
+    listed: dict[Level, list[Entry]] = {}
+    for entry in entries:
+        listed.setdefault(entry.group, []).append(entry)
+    return listed
+
+
+def list_of_groups(name: str, groups: Iterable[Level], source: str) -> MarginsTabulator:
+    """Of no real size, for matching their spellings with the sample's."""
+    return MarginsTabulator(
+        [Entry((name,), (group,), "count", 1) for group in groups], source, None
+    )
 
 
 def _of_table(name: str, table: Tabulator | None) -> _Targets:
@@ -124,11 +140,12 @@ def _of_table(name: str, table: Tabulator | None) -> _Targets:
 
 def _of_margins(name: str, entries: Sequence[Entry], source: str, size: float | None) -> _Targets:
     """The groups' sizes are their own margin, or else the counts in their margins."""
-    own_margin: list[Entry] = []
-    listed: dict[Level, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        is_size = len(entry.term) == 1 and matching_name(name, entry.term)
-        (own_margin if is_size else listed[entry.group]).append(entry)
+
+    def is_size(entry: Entry) -> bool:
+        return len(entry.term) == 1 and bool(matching_name(name, entry.term))
+
+    own_margin = list(filter(is_size, entries))
+    listed = entries_by_group(entry for entry in entries if not is_size(entry))
     counted = []
     has_sizes = True
     for group, own in () if own_margin else listed.items():
@@ -158,12 +175,8 @@ def _of_households(
     group: Setup, name: str, entries: Sequence[Entry], source: str
 ) -> MarginsTabulator:
     """A group's own margins of households. Their file may spell the groups in its own way."""
-    listed: dict[Level, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        listed[entry.group].append(entry)
-    groups = MarginsTabulator(
-        [Entry((name,), (level,), "count", 1) for level in listed], source, None
-    )
+    listed = entries_by_group(entries)
+    groups = list_of_groups(name, listed, source)
     reader = group.reader.against(groups, replace(group.reader.settings, merge_below=None))
     codings, columns, _ = align(reader, groups, [(name,)])
     # Some of its rows may be blank here, and have been put in the group by imputation.

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from evenhand.alignment.aligner import one_spelling
@@ -138,7 +138,8 @@ class Setup:
         problem = self.problem_on([*self.terms, *extra]) if added else self.problem
         terms = [*self.model_terms, *extra]
         if looked_up or self.additions.modelled or (self.wave and self.method.spans_waves):
-            return widened(problem, self.reader, terms, self.additions, looked_up)
+            widen = partial(widened, problem, self.reader, terms, self.additions, looked_up)
+            return problem.memo.get(("widened", looked_up), widen)
         return problem
 
     @property

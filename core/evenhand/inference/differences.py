@@ -10,6 +10,7 @@ import polars as pl
 from evenhand.alignment.outcomes import Row
 from evenhand.arrays import Flags, Floats
 from evenhand.errors import DataError
+from evenhand.inference.domains import group_label
 from evenhand.inference.intervals import critical_values
 from evenhand.inference.table import Summary
 
@@ -39,9 +40,7 @@ class Estimates:
     @property
     def groups(self) -> list[str]:
         keys = self.table.head(len(self.freedom)).select(pl.nth(range(3, 3 + len(self.by)))).rows()
-        return [
-            ":".join("(blank)" if part is None else str(part) for part in key) for key in keys
-        ] or ["All"]
+        return list(map(group_label, keys)) or ["All"]
 
     def as_row(self, row: Row) -> Self:
         """Under the name of its question, with its item and its label in `level`."""

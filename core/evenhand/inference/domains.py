@@ -71,3 +71,8 @@ def _typed_levels(reader: SampleReader, variable: Category) -> pl.Series:
     else:
         typed = levels.cast(dtype, strict=False) if dtype.is_numeric() else levels
     return typed if typed.null_count() == levels.null_count() else levels
+
+
+def group_label(levels: Iterable[object], separator: str = ":") -> str:
+    """How a group reads, given its level of each variable."""
+    return separator.join("(blank)" if level is None else str(level) for level in levels)

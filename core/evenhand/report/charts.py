@@ -52,8 +52,8 @@ def by_title(title: str, by: Sequence[str]) -> str:
     return title + joint + " and ".join(by)
 
 
-def level_of_confidence(settings: Settings) -> str:
-    return f"{100 * settings.confidence:g}%"
+def level_of_confidence(confidence: float) -> str:
+    return f"{100 * confidence:g}%"
 
 
 def _chart(
@@ -77,7 +77,7 @@ def _chart(
         caption=caption,
         marks=marks,
         show=number_format(rows["estimate"].to_list(), is_share=is_share),
-        columns=("Estimate", f"{level_of_confidence(settings)} interval", "n"),
+        columns=("Estimate", f"{level_of_confidence(settings.confidence)} interval", "n"),
         is_share=is_share,
         has_bars=has_bars and is_share,
     )

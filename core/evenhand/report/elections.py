@@ -8,7 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from evenhand.inference.domains import group_label
 from evenhand.report.chart import TOO_FEW, Chart, in_points
+from evenhand.report.charts import level_of_confidence
 from evenhand.report.histogram import Histogram
 from evenhand.report.row_chart import Mark, RowChart
 
@@ -42,7 +44,7 @@ class Contest:
         names = table.columns
         by = names[names.index("level") + 1 + bool(wave) : names.index("seats")]
         return [
-            cls(rows, by, f"{100 * confidence:g}% interval", key[1] if wave else None)
+            cls(rows, by, f"{level_of_confidence(confidence)} interval", key[1] if wave else None)
             for key, rows in table.group_by(["outcome", *filter(None, [wave])], maintain_order=True)
         ]
 
@@ -109,7 +111,7 @@ class Contest:
         return pl.DataFrame(rows, dict.fromkeys(["", *self.sides], pl.String))
 
     def _label(self, row: Row) -> str:
-        return ":".join("(blank)" if row[name] is None else str(row[name]) for name in self.by)
+        return group_label(row[name] for name in self.by)
 
     def _calls(self, sides: Sequence[str]) -> list[tuple[Row, float | None]]:
         """For each area, the lead of the likeliest of these sides, and its chance."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from evenhand.inference.domains import group_label
 from evenhand.report.chart import in_points
 from evenhand.report.charts import number_format
 from evenhand.report.row_chart import Mark, RowChart
@@ -58,7 +59,7 @@ def _title(row: Row, keys: list[str], wording: Callable[[str], str]) -> str:
     if row["statistic"].startswith("difference"):
         parts.append(f"{row['group']} less {row['other']}")
     else:
-        parts += [f"{name} {'(blank)' if row[name] is None else row[name]}" for name in groups]
+        parts += [f"{name} {group_label([row[name]])}" for name in groups]
     question, *details = filter(None, parts)
     joint = " " if question.endswith(("?", ".", ":")) else ", "
     title = joint.join([question, ", ".join(details)]) if details else question

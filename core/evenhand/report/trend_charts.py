@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from evenhand.inference.differences import Estimates
+from evenhand.inference.domains import group_label
 from evenhand.report.chart import TOO_FEW, Chart, in_points
 from evenhand.report.charts import by_title, level_of_confidence, number_format, title_of
 from evenhand.report.line_chart import MAX_SERIES, LineChart, Reading, Series
@@ -44,14 +45,14 @@ def trend_charts(
         level, *group = key
         of_wave = {row[wave]: row for row in rows.iter_rows(named=True)}
         own = [of_wave.get(period) for period in periods]
-        parts = ["(blank)" if part is None else str(part) for part in group]
         series = Series(
-            ", ".join(parts) if others else level or "",
+            group_label(group, ", ") if others else level or "",
             [_reading(place, row) for place, row in enumerate(own)],
             *_latest(own, wave, tests.get(key), _Scale(show, " points" * is_share), settings),
             is_lead=rows["is_lead"][0],
         )
         panels.setdefault(level if others else None, []).append(series)
+    caption = f"Bands and brackets are {level_of_confidence(settings.confidence)} intervals."
     for level, lines in panels.items():
         title = title_of(outcome, level, statistic)
         for first in range(0, len(lines), MAX_SERIES):
@@ -59,7 +60,7 @@ def trend_charts(
                 name=" ".join(["trend", title_of(name, level, statistic), *others]),
                 title=by_title(title, others) if others else title,
                 lead=_lead(found.table, wave, periods[-1], settings),
-                caption=f"Bands and brackets are {level_of_confidence(settings)} intervals.",
+                caption=caption,
                 series=lines[first : first + MAX_SERIES],
                 periods=list(map(str, periods)),
                 time_name=wave,

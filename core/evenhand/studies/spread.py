@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from evenhand.inference.domains import group_label
 from evenhand.report.charts import number_format
 
 _MOST_SENTENCES = 3
@@ -23,7 +24,7 @@ def _title(keys: Mapping[str, Any]) -> str:
     groups = {name: key for name, key in keys.items() if name not in (*named, "statistic")}
     if {"by", "group", "other"} <= groups.keys():
         parts.append(f"{groups.pop('by')} {groups.pop('group')} less {groups.pop('other')}")
-    parts += [f"{name} {'(blank)' if key is None else key}" for name, key in groups.items()]
+    parts += [f"{name} {group_label([key])}" for name, key in groups.items()]
     return ", ".join(filter(None, parts))
 
 

@@ -39,12 +39,6 @@ class Cases(NamedTuple):
         leverage = self.weighting.leverage
         return leverage.overall(self.counted) if leverage else Allowance.none(1)
 
-    @property
-    def freedom(self) -> float:
-        weighting = self.weighting
-        own = weighting.problem.design.degrees_of_freedom(self.counted & (weighting.weights != 0))
-        return float(min(own, weighting.variance.freedom, self.allowance.freedom[0]))
-
 
 class Grouped(NamedTuple):
     """Cases by domain. `positions` are those of the sample's rows in the user's table."""

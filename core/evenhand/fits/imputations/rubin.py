@@ -70,11 +70,11 @@ def implied_freedom(critical: Floats, confidence: float) -> Floats:
     return np.where(found > 0, found, _MOST_FREEDOM).clip(max=_MOST_FREEDOM)
 
 
-def pool_tests(statistics: Floats, df1: Floats, df2: Floats, name: str) -> FTest:
+def pool_tests(statistics: Floats, df1: Floats, df2: Floats) -> FTest:
     """Li, Meng, Raghunathan and Rubin's D2, within the complete data's degrees of freedom."""
     count = len(statistics)
     size = df1.mean()
     increase = (1 + 1 / count) * np.sqrt(statistics * size).var(ddof=1)
     statistic = (statistics.mean() - (count + 1) / (count - 1) * increase) / (1 + increase)
     noise = size ** (3 / count) * (increase / (1 + increase)) ** 2 / (count - 1)
-    return FTest.of(name, np.maximum(statistic, 0), size, 1 / (noise + 1 / df2.mean()))
+    return FTest.of("D2", np.maximum(statistic, 0), size, 1 / (noise + 1 / df2.mean()))

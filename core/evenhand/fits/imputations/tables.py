@@ -18,6 +18,7 @@ from evenhand.fits.imputations.rubin import (
     pool_tests,
 )
 from evenhand.inference.differences import Estimates
+from evenhand.inference.domains import group_label
 from evenhand.inference.intervals import share_interval
 from evenhand.inference.joint_tests import FTest
 from evenhand.inference.table import Summary
@@ -103,7 +104,7 @@ def pool_table_tests(parts: Sequence[FTest | None]) -> FTest | None:
     if len(made) < len(parts):
         return None
     statistics, df1, df2 = np.array([(own.statistic, own.df1, own.df2) for own in made]).T
-    pooled = pool_tests(statistics, df1, df2, name="D2")
+    pooled = pool_tests(statistics, df1, df2)
     return None if np.isnan(pooled.p_value) else pooled
 
 
@@ -146,7 +147,7 @@ def _pool_curves(tables: Tables, confidence: float) -> pl.DataFrame:
 def _pool_tests(tables: Tables, _: float) -> pl.DataFrame:
     _require_same_rows(tables, tables[0].columns[:2], "test")
     statistics, df1, df2 = (_numbers(tables, name).T for name in ("statistic", "df1", "df2"))
-    tests = [pool_tests(*own, name="D2") for own in zip(statistics, df1, df2, strict=True)]
+    tests = [pool_tests(*own) for own in zip(statistics, df1, df2, strict=True)]
     pooled = pl.DataFrame(tests, FTest._fields, orient="row").fill_nan(None)
     return _with_bases(tables).with_columns(pooled)
 
@@ -220,10 +221,7 @@ def _require_same_rows(
         return
     in_all = set.intersection(*map(set, rows))
     key = next((key for own in rows for key in own if key not in in_all), rows[0][0])
-    named = ", ".join(
-        f"{name} {'(blank)' if part is None else part}"
-        for name, part in zip(keys, key, strict=True)
-    )
+    named = ", ".join(f"{name} {group_label([part])}" for name, part in zip(keys, key, strict=True))
     raise DataError(
         f"A {noun} is in only some of the imputations ({named}), so it cannot be pooled.",
         way_out or f"Merge small levels with {usage('recode')}.",

@@ -26,6 +26,7 @@ from evenhand.fits.reporting.sensitivity import findings_of
 from evenhand.fits.reporting.wording import title_of, title_of_call
 from evenhand.inference.differences import Estimates
 from evenhand.inference.domains import sample_domains
+from evenhand.methods.contracts import Diagnosis
 from evenhand.methods.diagnostics import notes_besides, warnings_of
 from evenhand.report.chart import Chart, Charts
 from evenhand.report.charts import (
@@ -245,7 +246,7 @@ class Contents:
     def _curves(self, call: Call, table: pl.DataFrame) -> Iterator[Chart]:
         exact = by_group(self.record.curves[call]) if call in self.record.curves else {}
         curves = {label: refined(rows, exact.get(label)) for label, rows in by_group(table).items()}
-        caption = f"Bands are {level_of_confidence(self.record.settings)} intervals. "
+        caption = f"Bands are {level_of_confidence(self.record.settings.confidence)} intervals. "
         if exact:
             caption += "Each step pools three events or more."
         else:
@@ -254,8 +255,12 @@ class Contents:
         return survival_charts(curves, title_of_call(call), time, caption, has_steps=bool(exact))
 
     @cached_property
+    def _diagnoses(self) -> dict[str, Diagnosis]:
+        return screen_diagnoses(self.record)
+
+    @cached_property
     def diagnostics(self) -> list[ShownDiagnosis]:
-        diagnoses = screen_diagnoses(self.record)
+        diagnoses = self._diagnoses
         is_whole = not self.record.groups
         names = dict.fromkeys([*(name for name in _FIRST if name in diagnoses), *diagnoses])
         return [
@@ -275,7 +280,7 @@ class Contents:
 
     @cached_property
     def notes(self) -> Notes:
-        diagnoses = screen_diagnoses(self.record)
+        diagnoses = self._diagnoses
         doubts, routine = sort_notes(notes_besides(self.record.notes, diagnoses), self.record.size)
         return Notes([*merged(warnings_of(diagnoses)), *doubts], routine)
 
@@ -329,7 +334,7 @@ class Contents:
         tiles.append(Tile(unit, f"{precision.respondents:,}", among))
         if precision.margin is not None:
             name = "Modelled margin of error" if sampling == "opt-in" else "Margin of error"
-            level = level_of_confidence(self.record.settings)
+            level = level_of_confidence(self.record.settings.confidence)
             detail = f"at {level} confidence" + ("" if sampling else ", for a random sample")
             tiles.append(Tile(name, points(precision.margin), detail))
         if self.record.model_answered or self.record.weights is None:

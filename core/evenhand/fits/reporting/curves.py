@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.fits.reporting.disclosure import LEAST_SHOWN
+from evenhand.inference.domains import group_label
 
 _STEPS = 100
 _COLUMNS = ("time", "estimate", "lower", "upper", "events")
@@ -14,8 +15,7 @@ def by_group(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
     if not groups:
         return {"": table}
     return {
-        ", ".join("(blank)" if part is None else str(part) for part in key): rows
-        for key, rows in table.group_by(groups, maintain_order=True)
+        group_label(key, ", "): rows for key, rows in table.group_by(groups, maintain_order=True)
     }
 
 

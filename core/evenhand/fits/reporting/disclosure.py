@@ -42,9 +42,8 @@ def screen_estimates(record: FitRecord, found: Estimates, where: str | None) -> 
         withheld = withheld | True
     if Request.parse(table["statistic"][0]).kind.is_quantile:
         lowest, highest = _inner_range(record, found, where)
-        withheld |= (table["estimate"] < lowest).fill_null(False) | (
-            table["estimate"] > highest
-        ).fill_null(False)
+        is_extreme = (table["estimate"] < lowest) | (table["estimate"] > highest)
+        withheld |= is_extreme.fill_null(False)
         table = _blanked(table, table["lower"] < lowest, ["lower"])
         table = _blanked(table, table["upper"] > highest, ["upper"])
     return _blanked(table, withheld, _FIGURES).with_columns(withheld=withheld)
@@ -86,8 +85,7 @@ def rows_inside(record: FitRecord, where: str | None) -> Flags:
 def screen_contrasts(table: pl.DataFrame) -> pl.DataFrame:
     """A difference from a known group would give away one that is withheld."""
     withheld = table["smaller_n"] < LEAST_SHOWN
-    screened = _blanked(table.drop("small_base"), withheld, _figures(table))
-    return screened.with_columns(remark=pl.when(withheld).then(pl.lit(TOO_FEW)))
+    return _with_remarks(table.drop("small_base"), withheld, _figures(table))
 
 
 def screen_seats(table: pl.DataFrame, wave: str | None) -> pl.DataFrame:
@@ -106,8 +104,7 @@ def screen_curves(table: pl.DataFrame) -> pl.DataFrame:
     new_events = (pl.col("events") - pl.col("events").shift(fill_value=0)).over(groups)
     withheld = _is_few(table["n"]) | _is_few(table["at_risk"])
     withheld |= _is_few(table.select(new_events).to_series())
-    screened = _blanked(table, withheld, [*_FIGURES, "events", "at_risk"])
-    return screened.with_columns(remark=pl.when(withheld).then(pl.lit(TOO_FEW)))
+    return _with_remarks(table, withheld, [*_FIGURES, "events", "at_risk"])
 
 
 def screen_regression(record: FitRecord, call: Call, table: pl.DataFrame) -> pl.DataFrame:
@@ -126,8 +123,7 @@ def screen_regression(record: FitRecord, call: Call, table: pl.DataFrame) -> pl.
     # One or two events, or respondents with a level, would show their own predictors.
     has_few = any(rows.sum() < LEAST_SHOWN for rows in model.response.kinds.values())
     withheld = pl.Series(is_isolating | has_few)
-    screened = _blanked(table, withheld, _figures(table))
-    return screened.with_columns(remark=pl.when(withheld).then(pl.lit(TOO_FEW)))
+    return _with_remarks(table, withheld, _figures(table))
 
 
 def _isolating_terms(predictors: Floats) -> Flags:
@@ -236,6 +232,11 @@ def _figures(table: pl.DataFrame) -> list[str]:
         for column in table
         if column.dtype.is_float() and column.name not in _OF_POPULATION
     ]
+
+
+def _with_remarks(table: pl.DataFrame, rows: pl.Series, columns: Sequence[str]) -> pl.DataFrame:
+    """Blank in these rows, which say why."""
+    return _blanked(table, rows, columns).with_columns(remark=pl.when(rows).then(pl.lit(TOO_FEW)))
 
 
 def _blanked(table: pl.DataFrame, rows: pl.Series, columns: Sequence[str]) -> pl.DataFrame:

@@ -94,7 +94,7 @@ def _named(columns: str | Sequence[str]) -> str:
 
 def _sample(record: FitRecord, cover: Cover) -> Iterator[str]:
     settings = record.settings
-    told = record.provenance["sample"]
+    sample = record.provenance["sample"]
     if record.wave:
         yield f"The sample has {record.interviewed:,} interviews over all its waves."
     else:
@@ -111,9 +111,9 @@ def _sample(record: FitRecord, cover: Cover) -> Iterator[str]:
     if settings.sample_where:
         yield f"It holds only the rows where {settings.sample_where}."
     design = [
-        f"{words} {_named(told[option])}"
+        f"{words} {_named(sample[option])}"
         for option, words in (("strata", "stratified by"), ("cluster", "clustered by"))
-        if option in told
+        if option in sample
     ]
     if design:
         yield f"It is {_and(design)}."
@@ -133,18 +133,21 @@ def _subpopulations(record: FitRecord) -> Iterator[str]:
         yield "A result whose heading gives a base or a condition is for that group alone."
 
 
-def _variables(told: Mapping[str, Any]) -> str:
-    return _and([term.replace(":", " by ") for term in told["on"]])
+def _variables(provenance: Mapping[str, Any]) -> str:
+    return _and([term.replace(":", " by ") for term in provenance["on"]])
+
+
+def _using(record: FitRecord) -> str:
+    return f", using {_variables(record.provenance)}" if record.provenance["on"] else ""
 
 
 def _weighting(record: FitRecord, cover: Cover) -> Iterator[str]:
-    told = record.provenance
-    for step in told.get("steps") or ():
+    for step in record.provenance.get("steps") or ():
         on = f" on {_variables(step)}" if step["on"] else ""
         yield f"An earlier step weighted the sample by the method {step['method']}{on}."
         yield from _targets(step, None)
     if record.has_base_weights:
-        column = told["sample"].get("base_weight")
+        column = record.provenance["sample"].get("base_weight")
         source = f"the column {column}" if column else "the design or the step before"
         yield f"Base weights come from {source}."
     if record.weighter is None and record.model:
@@ -158,8 +161,7 @@ def _weighting(record: FitRecord, cover: Cover) -> Iterator[str]:
         is_weighted = steps or record.has_base_weights
         yield "No other weighting was done." if is_weighted else "The data were not weighted."
         return
-    using = f", using {_variables(told)}" if told["on"] else ""
-    yield f"The data were weighted by {record.weighter}{using}."
+    yield f"The data were weighted by {record.weighter}{_using(record)}."
     if record.model is None:
         yield from record.account.sentences
     yield from _shared_steps(record, cover)
@@ -189,16 +191,16 @@ def _shared_steps(record: FitRecord, cover: Cover) -> Iterator[str]:
         yield "Blanks in the adjustment variables were imputed first."
 
 
-def _targets(told: Mapping[str, Any], stated: str | None) -> Iterator[str]:
-    if not (population := told["population"]):
+def _targets(provenance: Mapping[str, Any], stated: str | None) -> Iterator[str]:
+    if not (population := provenance["population"]):
         return
     sources = [_TARGETS[Kind(population["kind"])] + _file(population.get("source"))]
-    if margins := told["settings"].get("margins"):
+    if margins := provenance["settings"].get("margins"):
         sources.append(_TARGETS[Kind.MARGINS] + _file(margins))
-    if margins := told["settings"].get("household_margins"):
+    if margins := provenance["settings"].get("household_margins"):
         sources.append(f"margins of households{_file(margins)}")
     yield f"The targets come from {(stated or _and(sources)).rstrip('.')}."
-    if condition := told["settings"].get("population_where"):
+    if condition := provenance["settings"].get("population_where"):
         yield f"They are for the population where {condition}."
 
 
@@ -251,9 +253,7 @@ def _closeness(record: FitRecord) -> Iterator[str]:
 def _modelling(record: FitRecord, cover: Cover) -> Iterator[str]:
     if record.model is None or (record.weighter and not record.model_answered):
         return
-    told = record.provenance
-    using = f", using {_variables(told)}" if told["on"] else ""
-    yield f"The estimates come from {record.model}{using}."
+    yield f"The estimates come from {record.model}{_using(record)}."
     yield from record.account.sentences
     if record.weighter is None:
         if column := record.settings.multiply_by:
@@ -278,7 +278,7 @@ def _modelling(record: FitRecord, cover: Cover) -> Iterator[str]:
 def _precision(
     record: FitRecord, cover: Cover, precision: Precision, of_whom: str
 ) -> Iterator[str]:
-    level = level_of_confidence(record.settings)
+    level = level_of_confidence(record.settings.confidence)
     others = beyond_weights(record)
     if precision.margin is not None:
         name = "modelled margin of error" if cover.sampling == "opt-in" else "margin of error"

@@ -62,7 +62,7 @@ def page_values(contents: Contents, command: str | None, cover: Cover) -> dict[s
     credits = [("by", cover.conducted_by), ("for", cover.sponsor)]
     credit = " ".join(f"{word} {name}" for word, name in credits if name)
     return {
-        "told": record.provenance,
+        "provenance": record.provenance,
         "settings": record.settings,
         "cover": cover,
         "byline": credit and f"Conducted {credit}",

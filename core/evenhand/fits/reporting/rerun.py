@@ -9,11 +9,11 @@ from evenhand.inference.differences import Estimates
 
 
 def python_call(record: FitRecord, function: str = "adjust", **changes: object) -> str:
-    told = record.provenance
+    provenance = record.provenance
     kind = "Margins" if record.margins_were_given else "Population"
     # Each group may have margins on variables of its own.
-    own = {**told, "on": told["on"] if record.terms_were_given else None}
-    lines = _earlier_steps(told.get("steps") or (), "earlier")
+    own = {**provenance, "on": provenance["on"] if record.terms_were_given else None}
+    lines = _earlier_steps(provenance.get("steps") or (), "earlier")
     lines += _call(own, kind, "result", function, changes)
     if not changes:
         estimates = [
@@ -26,15 +26,15 @@ def python_call(record: FitRecord, function: str = "adjust", **changes: object) 
 
 def _earlier_steps(steps: Sequence[Mapping[str, Any]], name: str) -> list[str]:
     lines = []
-    for told in steps:
-        is_margins = told["population"] and told["population"]["kind"] == "margins"
+    for provenance in steps:
+        is_margins = provenance["population"] and provenance["population"]["kind"] == "margins"
         kind = "Margins" if is_margins else "Population"
-        lines += _call(told, kind, name, "adjust", {}, earlier=name)
+        lines += _call(provenance, kind, name, "adjust", {}, earlier=name)
     return lines
 
 
 def _call(
-    told: Mapping[str, Any],
+    provenance: Mapping[str, Any],
     kind: str,
     name: str,
     function: str,
@@ -42,17 +42,19 @@ def _call(
     earlier: str = "earlier",
 ) -> list[str]:
     """`name` is given its result, and `earlier` holds the step before it."""
-    fits = told.get("fits", ())
-    separate = told.get("population_steps", ())
+    fits = provenance.get("fits", ())
+    separate = provenance.get("population_steps", ())
     group = f"{earlier}_reference" if separate else earlier
-    sample = told["sample"] | ({"link": told["link"]} if "link" in told else {})
+    sample = provenance["sample"] | ({"link": provenance["link"]} if "link" in provenance else {})
     sides = [_construction("Sample", sample, earlier if "sample" in fits else None)]
-    if told["population"]:
-        sides.append(group if "population" in fits else _construction(kind, told["population"]))
+    if provenance["population"]:
+        sides.append(
+            group if "population" in fits else _construction(kind, provenance["population"])
+        )
     keywords = {
-        "on": told["on"],
-        **(changes or {"method": told["method"], "options": told["options"]}),
-        **told["settings"],
+        "on": provenance["on"],
+        **(changes or {"method": provenance["method"], "options": provenance["options"]}),
+        **provenance["settings"],
     }
     arguments = [*sides, *(f"{keyword}={value!r}" for keyword, value in keywords.items())]
     return [

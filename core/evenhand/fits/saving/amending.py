@@ -74,13 +74,13 @@ def with_settings(contents: Contents, given: Mapping[str, Any], context: Context
     shaping = replace(merged, define=new.define, sample_where=None)
     tree = _with_sample(tree, SampleShaper(shaping, None, context.note).shape(sample))
     stored = RecipeWriter(context).settings(merged)
-    told = tree["provenance"]
-    listed = told["settings"] | {name: plain(getattr(merged, name)) for name in given}
+    provenance = tree["provenance"]
+    listed = provenance["settings"] | {name: plain(getattr(merged, name)) for name in given}
     listed = {name: value for name, value in listed.items() if value is not None}
     edges = tree["reading"]["edges"]
     tree |= {
         "settings": tree["settings"] | {name: stored[name] for name in given},
-        "provenance": told | {"settings": listed},
+        "provenance": provenance | {"settings": listed},
         "reading": tree["reading"]
         | {"edges": {name: edges[name] for name in edges if not matching_name(name, new.cut)}},
         "estimates": [

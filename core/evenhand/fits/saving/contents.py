@@ -4,32 +4,19 @@ import contextlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from evenhand.errors import DataError, UsageError
+from evenhand.errors import DataError
 from evenhand.fits.fallback_fit import FallbackFit
 from evenhand.fits.fit import Fit
-from evenhand.fits.grouped_fits import GroupedModelFit, GroupedWeightedFit
-from evenhand.fits.model_fit import ModelFit
 from evenhand.fits.saving.archive import Tree
 from evenhand.fits.saving.designs import store_design
 from evenhand.fits.saving.recipe import RecipeWriter
 from evenhand.fits.saving.rows import store_reading, store_rows
 from evenhand.fits.saving.weights import store_weights
-from evenhand.fits.waves.fits import WaveModelFit, WaveWeightedFit
 from evenhand.fits.weighted_fit import WeightedFit
 from evenhand.methods.contracts import Diagnosis
 from evenhand.methods.diagnostics import readers_of_estimates
 from evenhand.methods.unadjusted import Unadjusted
 from evenhand.spec.variables import Category, Quantity, Variable
-
-_SAVEABLE = (
-    WeightedFit,
-    ModelFit,
-    GroupedWeightedFit,
-    GroupedModelFit,
-    FallbackFit,
-    WaveWeightedFit,
-    WaveModelFit,
-)
 
 
 class Contents(NamedTuple):
@@ -40,11 +27,6 @@ class Contents(NamedTuple):
 
 
 def contents_of(fit: Fit) -> Contents:
-    if type(fit) not in _SAVEABLE:
-        raise UsageError(
-            "A fit that pools several others cannot be saved.",
-            "Save the command as a job, or save its results.",
-        )
     weighted = fit.weighted if isinstance(fit, FallbackFit) else fit
     weights = store_weights(weighted) if isinstance(weighted, WeightedFit) else None
     reader = fit.setup.reader
@@ -170,7 +152,4 @@ def store_diagnostics(fit: Fit) -> Tree:
 
 
 def restore_diagnostics(stored: Tree) -> dict[str, Diagnosis]:
-    return {
-        name: Diagnosis(own["table"], own["summary"], own["warnings"], own["figures"])
-        for name, own in stored.items()
-    }
+    return {name: Diagnosis(**own) for name, own in stored.items()}

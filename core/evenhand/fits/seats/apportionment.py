@@ -9,6 +9,7 @@ import polars as pl
 from evenhand.arrays import Integers
 from evenhand.errors import DataError, UsageError, listing
 from evenhand.fits.provenance import plain
+from evenhand.inference.domains import group_label
 from evenhand.problem.context import Context
 from evenhand.tables.dataset import Dataset, matching_name
 from evenhand.tables.levels import level_of, match_key
@@ -80,7 +81,7 @@ def _of_table(table: Dataset, by: Sequence[str]) -> Apportionment:
         )
     areas = pl.DataFrame([table.column(name) for name in own])
     found = Apportionment(table.name, {}, {})
-    for key, label, count in zip(_keys(areas), area_labels(areas), seats, strict=True):
+    for key, label, count in zip(_keys(areas), map(group_label, areas.rows()), seats, strict=True):
         if key in found.seats:
             raise DataError(f"{table.name} lists {label} twice.", "Keep one row for each area.")
         found.labels[key] = label
@@ -98,7 +99,7 @@ def seats_of(areas: pl.DataFrame, given: Apportionment | None, context: Context)
     if given is None:
         return np.array([seats.get(key, 1) for key in keys])
     seats |= given.seats
-    labels = dict(zip(keys, area_labels(areas), strict=True))
+    labels = dict(zip(keys, map(group_label, areas.rows()), strict=True))
     if lacking := [label for key, label in labels.items() if key not in seats]:
         raise DataError(
             f"{given.name} has no seats for {names} {listing(lacking)}.",
@@ -112,10 +113,6 @@ def seats_of(areas: pl.DataFrame, given: Apportionment | None, context: Context)
     if not any(seats.values()):
         raise DataError(f"{given.name} gives no area a seat.")
     return np.array([seats[key] for key in keys])
-
-
-def area_labels(areas: pl.DataFrame) -> list[str]:
-    return [":".join(level_of(part) or "(blank)" for part in row) for row in areas.rows()]
 
 
 def _keys(areas: pl.DataFrame) -> list[Key]:

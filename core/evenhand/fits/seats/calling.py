@@ -12,8 +12,9 @@ from evenhand.errors import DataError, UsageError, listing
 from evenhand.fits.drawing import DrawingFit
 from evenhand.fits.record import Call
 from evenhand.fits.refusals import no_seats
-from evenhand.fits.seats.apportionment import area_labels, as_argument, read_apportionment
+from evenhand.fits.seats.apportionment import as_argument, read_apportionment
 from evenhand.fits.seats.table import Rules, contenders, election_table
+from evenhand.inference.domains import group_label
 from evenhand.inference.models.answers import Posterior, Run
 from evenhand.inference.statistics import Request
 from evenhand.inference.table import own_column_error
@@ -85,7 +86,7 @@ class CallingFit(DrawingFit):
         settings = self.problem.settings
         (found,) = self.estimates_of([outcome], self._by_wave(areas), Request("mean"), settings)
         table = found.table
-        labels = area_labels(table.select(areas))
+        labels = map(group_label, table.select(areas).rows())
         if settings.merge_below and any(JOINER in label for label in labels):
             raise UsageError(
                 "Some areas have been merged, and would share one winner.",

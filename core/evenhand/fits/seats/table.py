@@ -10,7 +10,8 @@ from evenhand.alignment.level_lists import LevelNames
 from evenhand.alignment.outcomes import Outcome
 from evenhand.arrays import Floats, Integers
 from evenhand.errors import DataError, UsageError, explained, listing
-from evenhand.fits.seats.apportionment import Apportionment, area_labels, seats_of
+from evenhand.fits.seats.apportionment import Apportionment, seats_of
+from evenhand.inference.domains import group_label
 from evenhand.inference.elections import Election
 from evenhand.inference.table import Summary
 from evenhand.problem.context import Context
@@ -60,9 +61,9 @@ def election_table(
     areas = estimates.head(draws.shape[1]).select(rules.by)
     seats = seats_of(areas, rules.apportionment, context)
     if (unknown := np.isnan(draws).any(axis=(0, 2)) & (seats > 0)).any():
+        named = listing(map(group_label, areas.filter(unknown).rows()))
         raise DataError(
-            f"There is no estimate for {listing(area_labels(areas.filter(unknown)))}, so the seats "
-            "cannot be counted.",
+            f"There is no estimate for {named}, so the seats cannot be counted.",
             f"Leave out {usage('unsampled', 'drop')}, or give them no seat in {usage('seats')}.",
         )
     shares = estimates.with_columns(statistic=pl.lit("share"), seats=np.tile(seats, len(draws)))

@@ -98,14 +98,14 @@ class Chain:
     @property
     def provenance(self) -> dict[str, Any]:
         """The steps before this one, which sides are fits, and a separate population's steps."""
-        told: dict[str, Any] = {"steps": list(self.source.steps)} if self.source else {}
+        provenance: dict[str, Any] = {"steps": list(self.source.steps)} if self.source else {}
         if fits := [role for role, fit in self._fits.items() if fit]:
-            told["fits"] = fits
+            provenance["fits"] = fits
         if self.group and not self.is_nested:
-            told["population_steps"] = list(self.group.steps)
+            provenance["population_steps"] = list(self.group.steps)
         if self.group and self._given.link:
-            told["link"] = self._given.link
-        return told
+            provenance["link"] = self._given.link
+        return provenance
 
     def _find_source(self) -> Earlier | None:
         link = self._given.link

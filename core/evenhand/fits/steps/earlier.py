@@ -86,17 +86,17 @@ def read_earlier(source: object, context: Context) -> Earlier:
         corrected=corrected,
     )
     rows = replace(fit.setup.reader.sample, selection=None, by_code=())
-    told = f"Step {len(steps)} {_what_was_done(own, rows.name, weights)}."
+    summary = f"Step {len(steps)} {_what_was_done(own, rows.name, weights)}."
     before = [note for note in fit.notes if _OF_STEP.match(note)]
     noted = [f"In step {len(steps)}: {note}" for note in fit.notes if note not in before]
-    notes = [*before, told, *noted]
+    notes = [*before, summary, *noted]
     sources = [*fit.setup.sources, *([] if source is fit else [Source(source, role="fit")])]
     has_scale = _has_scale(own, problem.total)
     return Earlier(rows, fit.setup.reader.settings, design, has_scale, steps, notes, sources)
 
 
-def _weights_of(fit: Fit, told: Mapping[str, Any]) -> Floats:
-    if told["sample"].get("imputation_id"):
+def _weights_of(fit: Fit, step: Mapping[str, Any]) -> Floats:
+    if step["sample"].get("imputation_id"):
         raise UsageError(
             "A fit to stacked imputations has weights for each, so it cannot be an earlier step.",
             f"Fill the blanks with {usage('impute')} instead.",
@@ -104,7 +104,7 @@ def _weights_of(fit: Fit, told: Mapping[str, Any]) -> Floats:
     weights: Floats | None = getattr(fit, "weights", None)
     if weights is None:
         raise UsageError(
-            f"{told['method']} gives no weights, so its fit cannot be an earlier step.",
+            f"{step['method']} gives no weights, so its fit cannot be an earlier step.",
             f"Make that step with a method that does, such as {usage('method', 'rake')}.",
         )
     if negative := np.count_nonzero(weights < 0):
@@ -115,11 +115,11 @@ def _weights_of(fit: Fit, told: Mapping[str, Any]) -> Floats:
     return weights
 
 
-def _corrected(design: Design, weights: Floats, told: Mapping[str, Any]) -> Floats:
+def _corrected(design: Design, weights: Floats, step: Mapping[str, Any]) -> Floats:
     """The share of each row's variance that the fit's replicates leave out as a correction."""
     if isinstance(design, ChainedDesign):
         return np.asarray(design.corrected[design.rows] * design.chances(weights))
-    if told["sample"].get("link") and not design.stated:
+    if step["sample"].get("link") and not design.stated:
         return np.asarray(1 / weights.clip(min=1))
     if isinstance(design, StratifiedDesign):
         return np.asarray(np.prod([stage.fraction_of_row for stage in design.stages], axis=0))
@@ -129,15 +129,15 @@ def _corrected(design: Design, weights: Floats, told: Mapping[str, Any]) -> Floa
     return lacking.clip(min=0) if lacking.mean() > _SIGN_OF_CORRECTION else np.zeros(len(weights))
 
 
-def _has_scale(told: Mapping[str, Any], total: float) -> bool:
+def _has_scale(step: Mapping[str, Any], total: float) -> bool:
     """Without a population, base weights that average 1 have been normalised."""
-    if told["population"]:
-        return told["population"]["size"] is not None
-    return bool(total > 1.02 * told["sample"]["rows"] or told["sample"].get("fpc"))
+    if step["population"]:
+        return step["population"]["size"] is not None
+    return bool(total > 1.02 * step["sample"]["rows"] or step["sample"].get("fpc"))
 
 
-def _what_was_done(told: Mapping[str, Any], name: str, weights: Floats) -> str:
+def _what_was_done(step: Mapping[str, Any], name: str, weights: Floats) -> str:
     rows = np.count_nonzero(weights)
-    if not told["on"]:
+    if not step["on"]:
         return f"kept the base weights of {rows:,} rows of {name}"
-    return f"weighted {rows:,} rows of {name} by {told['method']}, on {listing(told['on'], 12)}"
+    return f"weighted {rows:,} rows of {name} by {step['method']}, on {listing(step['on'], 12)}"

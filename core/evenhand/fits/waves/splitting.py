@@ -1,7 +1,6 @@
 """One setup for each wave, and one that holds them all."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from evenhand.alignment.reader import SampleReader
 from evenhand.alignment.subpopulation import GroupTabulator
 from evenhand.arrays import Flags, Integers
 from evenhand.errors import DataError, UsageError, counted, explained, listing
-from evenhand.fits.groups import Group, entries_of
+from evenhand.fits.groups import Group, Listed, apart, entries_by_group, entries_of, list_of_groups
 from evenhand.fits.setup import Setup
 from evenhand.fits.waves.panels import with_panel_found
 from evenhand.methods.contracts import Adjustment
@@ -27,10 +26,8 @@ from evenhand.spec.margins import Entry
 from evenhand.spec.settings import Settings
 from evenhand.spec.variables import Category, Term
 from evenhand.tables.dataset import matching_name
-from evenhand.tables.levels import Level, show
+from evenhand.tables.levels import show
 from evenhand.usage import usage
-
-type Listed = tuple[Sequence[Entry], str]
 
 
 class _Waves(Adjustment):
@@ -101,10 +98,8 @@ def split_waves(
     for code in np.unique(codes[reader.rows]).tolist():
         rows = reader.rows & (codes == code)
         label = f"{name} {show(category.levels[code])}"
-        # Waves are independent, and so must their draws be.
-        context = replace(setup.context, notes=[], seed=setup.context.seed + len(waves))
         with explained(f"In {label}: "):
-            own = replace(setup.against(targets_of(rows), alone, rows), context=context)
+            own = apart(setup.against(targets_of(rows), alone, rows), len(waves))
             own.household_margins = households_of(rows) if households_of else None
         own.is_one_wave = True
         waves.append(Group(label, code, own))
@@ -127,12 +122,12 @@ def side_by_side(whole: Setup, waves: Sequence[Group]) -> Setup:
     for own in problems:
         base[np.searchsorted(whole.problem.positions, own.positions)] = own.base_weights
     # Totals need every wave's size.
-    told = next((own for own in problems if own.population_size is None), problems[-1])
+    sized = next((own for own in problems if own.population_size is None), problems[-1])
     joined = copy.copy(whole)
     joined.problem = whole.problem.reweighted(
         base,
         total=float(base.sum()),
-        known_population=told.known_population,
+        known_population=sized.known_population,
     )
     return joined
 
@@ -162,9 +157,7 @@ def _from_table(setup: Setup) -> Callable[[Flags], Tabulator | None]:
             f"A population with a column {name} takes no {usage('margins')} beside it.",
             "Give all targets in one source. `count` turns a table into margins.",
         )
-    if not isinstance(table, TableTabulator):
-        return lambda _: table
-    if not matching_name(name, table.table.schema):
+    if not (isinstance(table, TableTabulator) and matching_name(name, table.table.schema)):
         return lambda _: table
     find = _finder(setup, table)
 
@@ -191,15 +184,12 @@ def _from_margins(
             f"Remove those rows. Targets that differ by wave go in a column {name}.",
             variable=name,
         )
-    listed: dict[Level, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        listed[entry.group].append(entry)
+    listed = entries_by_group(entries)
     shared = listed.pop(None, [])
     if not listed:
         tabulator = MarginsTabulator(shared, source, size)
         return lambda _: tabulator
-    counts = [Entry((name,), (level,), "count", 1) for level in listed]
-    find = _finder(setup, MarginsTabulator(counts, source, None))
+    find = _finder(setup, list_of_groups(name, listed, source))
 
     def own(rows: Flags) -> MarginsTabulator:
         found = entries_of(listed, *find(rows))
