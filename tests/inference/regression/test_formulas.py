@@ -62,6 +62,9 @@ def test_formulas_run_no_code(fit, term, tmp_path, monkeypatch):
         ("bmi ~ log(diabetes)", "gaussian", "infinite"),
         ("bmi ~ age + age^2", "gaussian", "Write I"),
         ("bmi ~ age + age^2 + C(diabetes)", "gaussian", "Write I"),
+        ("bmi ~ race * log(age)^2", "gaussian", r"Write I\(log\(age\)\*\*2\)"),
+        ("bmi - age ~ race", "gaussian", r"Write I\(bmi - age\)"),
+        ("(bmi^2) ~ race", "gaussian", "Write I"),
         ("age", "gaussian", "y ~ x"),
     ],
 )

@@ -28,7 +28,7 @@ _ARITHMETIC = (
     ast.Pow,
 )
 _MAX_POWER = 10
-_POWER = re.compile(r"[~+]\s*(\w+)\s*(?:\^|\*\*)\s*(\d+)\s*(?:[-+]|$)")
+_POWER = re.compile(r"(\w[\w.]*(?:\(_*\))?)\s*(?:\^|\*\*)\s*(\d+)")
 _TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|.""")
 
 
@@ -43,12 +43,8 @@ class Formula(NamedTuple):
 
 
 def parse_formula(text: str) -> Formula:
+    _require_no_arithmetic(text)
     parsed = _parse(text)
-    if power := _POWER.search(_outer_text(text)):
-        raise UsageError(
-            f"In a formula, {power[1]}^{power[2]} is only {power[1]}.",
-            f"Write I({power[1]}**{power[2]}).",
-        )
     if re.search(r"-\s*offset\(", text):
         raise UsageError("An offset cannot be subtracted.", "Write + offset(-x).")
     left: Any = getattr(parsed, "lhs", None)
@@ -63,6 +59,24 @@ def parse_formula(text: str) -> Formula:
     for term in right:
         _file_term(term, formula)
     return formula
+
+
+def _require_no_arithmetic(text: str) -> None:
+    """Outside a function the signs work on terms, so that both a - b and a^2 are just a."""
+    masked = _masked(text)
+    outcome = text[: max(masked.find("~"), 0)]
+    if re.search("[-*/^]", masked[: len(outcome)]):
+        arithmetic = outcome.strip().replace("^", "**")
+        raise UsageError(
+            f"In a formula, the signs of {outcome.strip()} are no arithmetic.",
+            f"Write I({arithmetic}), or put a column's name between backticks.",
+        )
+    if power := _POWER.search(masked):
+        base = text[power.start() : power.end(1)]
+        raise UsageError(
+            f"In a formula, {base}^{power[2]} is only {base}.",
+            f"Write I({base}**{power[2]}).",
+        )
 
 
 def _file_term(term: Any, formula: Formula) -> None:
@@ -135,20 +149,21 @@ def _beside_reserved_word(text: str) -> str | None:
     return f"Within a function, {reserved} is a reserved word. Use a copy of it, made by {copy}."
 
 
-def _outer_text(text: str) -> str:
-    """Without what stands in quotes or between parentheses."""
-    kept = ""
+def _masked(text: str) -> str:
+    """With _ for each character that is in quotes, in braces or among a function's arguments."""
+    masked = ""
     depth = 0
-    for token in _TOKEN.findall(text):
-        depth -= token == ")"
-        if depth == 0:
-            kept += token[0]
-        depth += token == "("
-    return kept
+    for token in _TOKEN.findall(text.replace("\n", " ")):
+        if depth and token in ")}":
+            depth -= 1
+        masked += "_" * len(token) if depth or len(token) > 1 else token
+        if token == "{" or (token == "(" and (depth or re.search(r"\w\($", masked))):
+            depth += 1
+    return masked
 
 
 def _is_call(expression: str) -> bool:
-    return bool(re.fullmatch(r"\w+\(\)", _outer_text(expression)))
+    return bool(re.fullmatch(r"\w+\(_*\)", _masked(expression)))
 
 
 def _written(factor: Any) -> str:
