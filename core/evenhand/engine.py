@@ -26,14 +26,15 @@ from evenhand.population.reading import source_of
 from evenhand.problem.context import Context, Progress
 from evenhand.problem.filling.blanks import require_imputable
 from evenhand.problem.problem import Problem
-from evenhand.spec.names import names_among
+from evenhand.spec.names import names_among, split_terms
 from evenhand.spec.settings import Settings, text_encoding
 from evenhand.spec.sides import Sample
 from evenhand.spec.validation import Validation
 from evenhand.spec.variables import Names, On, split_names
 from evenhand.studies.candidates import Methods, candidates
 from evenhand.studies.checking import Check, check_setup
-from evenhand.studies.comparison import Comparison, Study, compare, fitting_methods
+from evenhand.studies.comparing import Study, compare, fitting_methods
+from evenhand.studies.comparison import Comparison
 from evenhand.studies.counting import count_population
 from evenhand.studies.estimands import Estimands
 from evenhand.studies.rehearsal import Requests
@@ -212,7 +213,7 @@ class Engine:
 
         setup, groups = open_study(population, on, **shared)
         usual = fitting_methods(groups[0] if groups else setup)
-        chosen = candidates(self.registry, methods, options or {}, usual, is_simulated=False)
+        chosen = candidates(self.registry, methods, options or {}, usual)
         columns = setup.reader.sample.frame.columns
         estimands = Estimands(
             names_among(outcomes, columns),
@@ -220,16 +221,12 @@ class Engine:
             contrast,
             formula,
             family,
-            [terms] if isinstance(terms, str) else list(terms or ()),
+            split_terms(terms),
         )
         keywords = {name: value for name, value in shared.items() if name != "progress"}
         keywords |= {"population": population, "on": on if groups else setup.on}
         adjust = functools.partial(engine.adjust, sample)
-        found = compare(Study(open_study, adjust, keywords, setup, groups), chosen, estimands, plan)
-        unused = [fit.setup.reader.options.unused() for fit in found.fits.values()]
-        if all(unused):
-            return replace(found, notes=[*found.notes, min(filter(None, unused), key=len)])
-        return found
+        return compare(Study(open_study, adjust, keywords, setup, groups), chosen, estimands, plan)
 
     def simulate(
         self,

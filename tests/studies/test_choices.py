@@ -109,6 +109,46 @@ def test_a_recode_that_nothing_reads_is_a_failure(volunteers, population):
     assert "recode of health has no effect" in table["failure"][1]
 
 
+def test_a_seed_or_a_rule_for_lonely_strata_that_changes_nothing_is_a_failure(
+    volunteers, population
+):
+    def failures(sample, **settings):
+        table = eh.compare(sample, population, "sex", "bmi", methods=labelled(**settings)).table
+        return dict(table.select("method", "failure").drop_nulls().rows())
+
+    rule = {"lonely": "adjust"}
+    drawn = {"seed": 1, "replicates": 5}
+    found = failures(volunteers, seeded={"seed": 1}, ruled=rule, drawn=drawn)
+    assert found.keys() == {"seeded", "ruled"}
+    assert "own seed has no effect" in found["seeded"]
+    assert "own lonely has no effect" in found["ruled"]
+    stratified = eh.Sample(
+        volunteers.with_columns(first=pl.int_range(pl.len()) == 0), strata="first"
+    )
+    assert failures(stratified, usual={}, ruled=rule).keys() == {"usual"}
+
+
+def test_rows_keep_the_order_of_a_fit(volunteers, population):
+    shared = {"lead": {"health": {"Net": "Very good-Poor"}}, "cut": {"age": [35, 50]}}
+    keys = ("outcome", "level", "age")
+    methods = labelled(absent={"on": "region"}, usual={}, fewer={"on": "sex"})
+    table = eh.compare(volunteers, population, ON, "health", "age", methods, **shared).table
+    expected = eh.adjust(volunteers, population, ON, **shared).estimate("health", "age")
+    assert expected["level"][-1] == "Net"
+    assert table["method"].to_list() == ["usual", "fewer"] * expected.height + ["absent"]
+    assert table.filter(method="usual").select(keys).equals(expected.select(keys))
+
+
+def test_terms_are_parted_only_at_commas_outside_brackets(run, volunteers, population):
+    formula = "bmi ~ poly(age, 2) + sex + smoker"
+    terms = "poly(age, 2),sex"
+    fit = eh.adjust(volunteers, population, "sex")
+    named = fit.sensitivity(formula=formula, terms=terms)["term"].to_list()
+    assert named == ["poly(age, 2)[1]", "poly(age, 2)[2]", "sex[T.Male]"]
+    done = run(*COMMAND, "-m", "rake", "--formula", formula, "--terms", terms, "--format", "csv")
+    assert pl.read_csv(done.stdout.encode())["term"].to_list() == named
+
+
 class Trimming(Rake):
     """Rakes, with an option whose name is a shared one's."""
 
@@ -137,9 +177,17 @@ def test_a_name_with_two_meanings_must_say_which(volunteers, population):
     assert own.weights.max() > 2.301 > shared.weights.max()
 
 
-def test_a_simulation_has_one_set_of_variables(population):
-    with pytest.raises(eh.UsageError, match="one set of variables"):
-        eh.simulate(population, ON, "bmi", "rake", {"rake.on": "sex"})
+@pytest.mark.parametrize(
+    ("choice", "reason"),
+    [
+        ({"rake.on": "sex"}, "one set of variables"),
+        ({"rake.seed": 1}, "a seed of its own"),
+        ({"rake.lonely": "adjust"}, "no strata"),
+    ],
+)
+def test_a_simulation_gives_all_candidates_the_same_samples(population, choice, reason):
+    with pytest.raises(eh.UsageError, match=reason):
+        eh.simulate(population, ON, "bmi", "rake", choice)
 
 
 def test_contrasts_and_coefficients_are_those_of_each_fit(volunteers, population, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 import evenhand as eh
 from evenhand.methods.contracts import Adjustment
-from evenhand.studies.comparison import fitting_methods
+from evenhand.studies.comparing import fitting_methods
 from places import EXAMPLE
 
 

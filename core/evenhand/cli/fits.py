@@ -7,17 +7,10 @@ import click
 import polars as pl
 
 from evenhand.cli import parameters
-from evenhand.cli.arguments import (
-    take_destination,
-)
+from evenhand.cli.arguments import take_destination
 from evenhand.cli.fitting import fitted, saving
 from evenhand.cli.jobs import Saveable
-from evenhand.cli.terminal import (
-    print_crosstab,
-    print_result,
-    print_seats,
-    print_sensitivity,
-)
+from evenhand.cli.terminal import print_crosstab, print_result, print_seats, print_sensitivity
 from evenhand.errors import UsageError
 from evenhand.fits.fit import Fit
 from evenhand.inference.regression.families import FAMILIES

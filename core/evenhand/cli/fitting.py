@@ -8,15 +8,8 @@ import click
 from click.core import ParameterSource
 
 from evenhand.cli import parameters
-from evenhand.cli.arguments import (
-    adjust_as_given,
-    stated,
-    take_pages,
-)
-from evenhand.cli.terminal import (
-    describe,
-    progress_bar,
-)
+from evenhand.cli.arguments import adjust_as_given, stated, take_pages
+from evenhand.cli.terminal import describe, progress_bar
 from evenhand.errors import UsageError
 from evenhand.fits.fit import Fit
 from evenhand.fits.saving.archive import is_saved_fit

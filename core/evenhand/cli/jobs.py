@@ -11,7 +11,7 @@ import click
 from evenhand.cli.help import Explained
 from evenhand.cli.job_steps import ROLES, Values, require_chain, step
 from evenhand.cli.outputs import SIDES, SMALL_TABLES, names_source, require_outputs_apart
-from evenhand.cli.parameters import names
+from evenhand.cli.parameters import names, terms
 from evenhand.errors import DataError, UsageError, explained, suggest
 from evenhand.tables.atomic_files import draft_of
 from evenhand.tables.passwords import sql_without_passwords, without_password
@@ -173,7 +173,7 @@ def _require_format(version: object, path: Path) -> None:
 
 def _job_value(parameter: click.Parameter, value: Any, path: Path) -> Any:
     """Lists and tables are stored as the engine takes them, and it validates what they hold."""
-    if parameter.callback is names:
+    if parameter.callback in (names, terms):
         fits = _is_names(value)
         wanted = "a name or a list of names, in quotes"
     elif parameter.name == "options":

@@ -16,15 +16,7 @@ from evenhand.cli.arguments import (
     take_population,
     take_sample,
 )
-from evenhand.cli.fits import (
-    crosstab,
-    estimate,
-    regress,
-    seats,
-    sensitivity,
-    survival,
-    test,
-)
+from evenhand.cli.fits import crosstab, estimate, regress, seats, sensitivity, survival, test
 from evenhand.cli.help import Explained
 from evenhand.cli.job_steps import replace_sample, with_fits
 from evenhand.cli.jobs import Saveable, read_job
@@ -38,15 +30,9 @@ from evenhand.fits.reporting.cover import Cover
 from evenhand.functions import default_engine
 from evenhand.tables.passwords import redacted
 from evenhand.tables.storage import file_path
-from evenhand.usage import on_command_line
+from evenhand.usage import on_command_line, usage
 
-_RESULTS = {
-    "report": "--report",
-    "output": "-o",
-    "save_fit": "--save-fit",
-    "charts": "--charts",
-    "save_weights": "--save-weights",
-}
+_RESULTS = ("report", "output", "save_fit", "charts", "save_weights")
 
 
 class Commands(click.Group):
@@ -166,16 +152,12 @@ def run(context: click.Context, /, job: str, **changes: str | None) -> None:
     for name in stated(changes):
         if name not in names:
             raise UsageError(f"{command.name} has no {name}.")
-    for name, flag in _RESULTS.items():
-        if (
-            changes["sample"]
-            and not changes[name]
-            and values.get(name)
-            and Path(values[name]).exists()
-        ):
+    for name in _RESULTS:
+        is_kept = values.get(name) and not changes[name]
+        if changes["sample"] and is_kept and Path(values[name]).exists():
             raise UsageError(
                 f"{values[name]} holds the result for the job's own sample.",
-                f"Add {flag} with another name.",
+                f"Add {usage(name)} with another name.",
             )
     assert command.callback is not None
     if sample := changes.pop("sample"):

@@ -10,6 +10,7 @@ from evenhand.fits.reporting.cover import Cover
 from evenhand.inference.regression.families import FAMILIES
 from evenhand.options import Options
 from evenhand.report.chart import charts_folder
+from evenhand.spec.names import split_terms
 from evenhand.spec.settings import VARIANCES, Settings
 from evenhand.spec.variables import split_names
 from evenhand.tables.storage import page_path
@@ -50,6 +51,14 @@ def names(
     lists: Sequence[str],
 ) -> list[str] | None:
     return [name for text in lists for name in split_names(text)] or None
+
+
+def terms(
+    _context: click.Context,
+    _parameter: click.Parameter,
+    lists: Sequence[str],
+) -> list[str] | None:
+    return [term for text in lists for term in split_terms(text)] or None
 
 
 def pairs(
@@ -328,7 +337,7 @@ estimands: Decorator[Any] = together(
         "--terms",
         metavar="TERMS",
         multiple=True,
-        callback=names,
+        callback=terms,
         help="Only these of its terms.",
     ),
 )

@@ -12,14 +12,10 @@ import click
 import polars as pl
 
 from evenhand.cli import parameters
-from evenhand.cli.arguments import (
-    take_destination,
-)
+from evenhand.cli.arguments import take_destination
 from evenhand.cli.fitting import fitted, saved_fits, saving
 from evenhand.cli.jobs import Saveable
-from evenhand.cli.terminal import (
-    print_result,
-)
+from evenhand.cli.terminal import print_result
 from evenhand.errors import UsageError
 from evenhand.fits.fit import Fit
 from evenhand.tables.times import spell_times

@@ -38,6 +38,7 @@ from evenhand.methods.diagnostics import diagnose, merge_groups, warnings_of
 from evenhand.report.chart import Charts
 from evenhand.report.html import write_page
 from evenhand.spec.margins import Margins
+from evenhand.spec.names import split_terms
 from evenhand.spec.variables import Variable
 from evenhand.tables.connector import Destination
 from evenhand.tables.dataset import Dataset
@@ -171,7 +172,7 @@ class Fit(TabulatingFit):
             "contrast": contrast,
             "formula": formula,
             "family": None if family == "gaussian" else family,
-            "terms": ((terms,) if isinstance(terms, str) else (*(terms or ()),)) or None,
+            "terms": (*split_terms(terms),) or None,
             "where": where,
             "threshold": threshold,
             "trait": trait,

@@ -13,6 +13,21 @@ def names_among(names: Names, columns: Collection[str]) -> list[str]:
     return _rejoined(split_names(names), ",", columns)
 
 
+def split_terms(terms: Names) -> list[str]:
+    """A regression's terms. A comma in brackets, as in `bs(age, 3)`, parts none."""
+    if not isinstance(terms, str):
+        return split_names(terms)
+    found = [""]
+    depth = 0
+    for letter in terms:
+        depth += (letter in "([") - (letter in ")]")
+        if letter == "," and depth == 0:
+            found.append("")
+        else:
+            found[-1] += letter
+    return [term.strip() for term in found if term.strip()]
+
+
 def terms_among(on: On, columns: Collection[str]) -> list[Term]:
     listed = split_names(on) if isinstance(on, str) else list(on or ())
     texts = [term for term in listed if isinstance(term, str)]

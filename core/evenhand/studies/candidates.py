@@ -1,4 +1,4 @@
-"""The methods that a study runs, and how one of them is tried."""
+"""The methods that a study runs, each under its label and with its own options."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,14 +7,11 @@ from typing import Any
 
 from evenhand.alignment.population import Need
 from evenhand.errors import UsageError, suggest
-from evenhand.fits.fit import Fit
-from evenhand.methods.contracts import Adjustment, Evidence, Weighter
-from evenhand.methods.diagnostics import diagnose
+from evenhand.methods.contracts import Adjustment
 from evenhand.methods.registry import Registry
 from evenhand.problem.context import Catalogue
-from evenhand.problem.problem import Problem
 from evenhand.spec.variables import split_names
-from evenhand.studies.choices import CHOICES, OTHER_TARGETS, REFUSED, stated_choices, with_choices
+from evenhand.studies.choices import CHOICES, REFUSED, stated_choices, with_choices
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,6 @@ def candidates(
     methods: Methods,
     options: Mapping[str, object],
     usual: Iterable[str],
-    *,
-    is_simulated: bool = True,
 ) -> dict[str, Candidate]:
     """By label. `options` are keyed by label too, as `calibrate.distance` or `tight.bounds`."""
     if isinstance(methods, Mapping):
@@ -70,12 +65,6 @@ def candidates(
     for label, own in chosen.items():
         method = registry.configure(Adjustment, own.method, own.options)
         settings = stated_choices(label, own.settings, adjusts=method.needs != Need.NOTHING)
-        if is_simulated and (fixed := settings.keys() & {"on", *OTHER_TARGETS}):
-            raise UsageError(
-                f"{label} cannot have its own {min(fixed)}, since a simulation has one frame and "
-                "one set of variables.",
-                "Run a simulation for each.",
-            )
         chosen[label] = replace(own, settings=settings)
     return chosen
 
@@ -130,20 +119,3 @@ def _labelled(names: Iterable[str]) -> dict[str, Candidate]:
         if chosen.setdefault(label, candidate) != candidate:
             raise UsageError(f"Two methods have the label {label}.", "Give each its own.")
     return chosen
-
-
-def figures_of(fit: Fit, yardstick: Problem) -> dict[str, float]:
-    """Of any weights.
-
-    All methods are measured on the one problem, whatever each made of its variables.
-    """
-    if not isinstance(fit.method, Weighter):
-        return {}
-    # The yardstick of stacked imputations is the first of them.
-    weights = fit._weights_in_use()
-    assert weights is not None
-    evidence = Evidence(yardstick, weights[yardstick.positions])
-    found = diagnose(evidence, fit.context, only_figures=True)
-    return {
-        name: value for diagnosis in found.values() for name, value in diagnosis.figures.items()
-    }

@@ -24,12 +24,14 @@ _OF_VARIABLES = ("cut", "recode", "categorical", "numeric", "keep_codes", "keep_
 _OF_ADJUSTMENT = (
     *("on", *_TARGETS, "population_where", "population_size", "household_margins", "match_by"),
     *("bounds", "trim", "merge_below", "unmatched", "unsampled", "within", "within_shares"),
-    *("impute", "impute_from"),
+    *("impute", "impute_from", "population_rows"),
 )
 _OF_ESTIMATION = ("sample_where", "multiply_by", "blanks", "variance", "replicates", "lonely")
 CHOICES = (*_OF_ADJUSTMENT, *_OF_VARIABLES, *_OF_ESTIMATION, "seed")
 # Weights made under one of these do not aim at the study's targets.
 OTHER_TARGETS = (*_TARGETS, "population_where", "within_shares", "sample_where", "multiply_by")
+# Whether these change anything depends on the data and the method.
+OFTEN_IDLE = {"seed", "lonely", "population_rows"}
 
 _REASONS = {
     "it changes the question rather than the adjustment": (

@@ -47,6 +47,10 @@ class Estimands:
         if self.contrast == "difference" and not self.by:
             raise UsageError("A difference is between groups.", f"Add {usage('by')}.")
 
+    @property
+    def are_means(self) -> bool:
+        return not (self.contrast or self.formula)
+
     def table(self, fit: Fit) -> pl.DataFrame:
         """The columns that tell its rows apart, then the `FIGURES`."""
         if self.formula:

@@ -79,6 +79,11 @@ def estimand_charts(table: pl.DataFrame) -> list[Chart]:
     return charts
 
 
+def failures_in(table: pl.DataFrame) -> list[tuple[str, str]]:
+    """The label of each candidate that failed, and the reason."""
+    return table.select("method", "failure").drop_nulls().unique(maintain_order=True).rows()
+
+
 def side_by_side(
     table: pl.DataFrame,
     records: Mapping[str, FitRecord],
@@ -87,9 +92,9 @@ def side_by_side(
     choices: Mapping[str, str],
 ) -> dict[str, Any]:
     """What a page and a notebook both show of all the methods."""
-    failures = table.select("method", "failure").drop_nulls().unique(maintain_order=True).rows()
     doubts = [
-        f"{label} failed: {screen_ranges(text, records.values())}" for label, text in failures
+        f"{label} failed: {screen_ranges(text, records.values())}"
+        for label, text in failures_in(table)
     ]
     labels: dict[str, list[str]] = defaultdict(list)
     for label, record in records.items():

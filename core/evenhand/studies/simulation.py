@@ -21,6 +21,7 @@ from evenhand.report.chart import Charts
 from evenhand.report.html import write_page
 from evenhand.spec.variables import Category, Rows
 from evenhand.studies.candidates import Candidate
+from evenhand.studies.choices import OTHER_TARGETS
 from evenhand.studies.mechanisms import biased_mechanism
 from evenhand.studies.pages import simulation_charts, simulation_page
 from evenhand.studies.trials import KEY, Adjuster, Truth, World, run_trials
@@ -39,6 +40,15 @@ _READING = (
     "population_where",
     "population_size",
 )
+_FIXED = {
+    "a simulation has one frame and one set of variables": (
+        "on",
+        "population_rows",
+        *OTHER_TARGETS,
+    ),
+    "each sample has a seed of its own": ("seed",),
+    "the samples have no strata": ("lonely",),
+}
 
 
 class SimulationOptions(Options):
@@ -119,6 +129,7 @@ def simulate(
     """
     from joblib import Parallel, delayed
 
+    _require_shared_samples(chosen)
     problem = setup.problem
     context = setup.context
     always = options.always and problem.spelling(options.always)
@@ -164,6 +175,15 @@ def simulate(
         "failure",
     )
     return Simulation(_summarise(trials), trials, coefficients, setup.sources)
+
+
+def _require_shared_samples(chosen: Mapping[str, Candidate]) -> None:
+    for label, candidate in chosen.items():
+        for reason, names in _FIXED.items():
+            if fixed := candidate.settings.keys() & set(names):
+                raise UsageError(
+                    f"{label} cannot have its own {min(fixed)}, since {reason}.", "Leave it out."
+                )
 
 
 def _fitted_chances(like: Problem, setup: Setup, options: SimulationOptions) -> Floats:

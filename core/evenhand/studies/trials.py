@@ -18,7 +18,8 @@ from evenhand.problem.context import Catalogue
 from evenhand.problem.problem import Problem
 from evenhand.spec.sides import Sample
 from evenhand.spec.variables import Term
-from evenhand.studies.candidates import Candidate, figures_of
+from evenhand.studies.candidates import Candidate
+from evenhand.studies.yardstick import figures_of
 from evenhand.tables.levels import Level
 
 KEY = "(unit)"

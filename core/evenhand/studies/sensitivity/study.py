@@ -164,7 +164,7 @@ class Sensitivity:
 
     @cached_property
     def _keys(self) -> list[str]:
-        return [name for name in self._full.columns if name not in (*FIGURES, "statistic")][:-1]
+        return self._full.drop(*FIGURES, "statistic", "threshold").columns
 
     def _beside_full(self, table: pl.DataFrame) -> pl.DataFrame:
         """Another fit's rows in the order of this one's, with nulls for those that it lacks."""
