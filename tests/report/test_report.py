@@ -159,3 +159,13 @@ def test_its_python_code_reruns_it_at_the_level_that_it_states(tmp_path):
         "{:.2f} to {:.2f}".format(*names["result"].estimate("bmi").select("lower", "upper").row(0))
         in page
     )
+
+
+def test_its_python_code_repeats_a_standard_that_was_given_as_a_mapping(tmp_path):
+    fit = eh.adjust(str(EXAMPLE / "volunteers.csv"), method="none")
+    fit.differences("bmi", "smoker", standardize={"sex": {"Female": 0.9, "Male": 0.1}})
+    fit.report(tmp_path / "r.html")
+    page, names = (tmp_path / "r.html").read_text(), {"eh": eh}
+    exec(html.unescape(page.rpartition("<pre>")[2].partition("</pre>")[0]), names)
+    (again,), (first,) = (own.record().results.values() for own in (names["result"], fit))
+    assert again.equals(first)

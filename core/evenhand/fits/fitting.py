@@ -106,12 +106,12 @@ def fit_sides(setup: Setup, groups: Sequence[Group]) -> Fit:
 
 
 def fit_stack(stack: Stack) -> Fit:
-    from evenhand.fits.imputations.pooled_fit import Part, PooledFit, PooledWeightedFit
+    from evenhand.fits.imputations.pooled_fit import ImputationFit, PooledFit, PooledWeightedFit
 
     parts = []
     for own in stack.imputations:
         with explained(own.preface):
-            parts.append(Part(own.preface, own.rows, fit_sides(own.setup, own.groups)))
+            parts.append(ImputationFit(own.preface, own.rows, fit_sides(own.setup, own.groups)))
     has_weights = {isinstance(part.fit, WeightedFit) for part in parts}
     if len(has_weights) > 1:
         raise UsageError(

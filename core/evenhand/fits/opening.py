@@ -79,13 +79,13 @@ def open_sides(
     grouping = settings.within or (None if has_one_model else settings.wave)
     margins = None
     tabulator: Tabulator | None = None
-    if chain.group:
+    if chain.of_population:
         tabulator = chain.tabulator()
     elif grouping and not settings.population_where and isinstance(population, Margins):
         margins = read_margins(context.open, population, columns, settings.within, settings.wave)
     else:
         tabulator = open_population(context.open, population, settings, columns, context.note)
-    if isinstance(tabulator, TableTabulator) and not chain.group:
+    if isinstance(tabulator, TableTabulator) and not chain.of_population:
         require_known_counts(tabulator)
         require_no_totals(tabulator)
     shaper = SampleShaper(settings, tabulator, context.note)
@@ -122,7 +122,7 @@ def open_sides(
     inputs += filter(None, map(source_of_scales, (described, population)))
     setup = Setup(method, described, population, on, reader, tabulator, context, inputs)
     setup = replace(setup, imported=imported, earlier=chain.provenance)
-    if not chain.group:
+    if not chain.of_population:
         setup = with_eligible_respondents(setup)
     if settings.margins is not None:
         both = with_margins(context.open, setup.tabulator, described, settings, columns)

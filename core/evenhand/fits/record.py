@@ -39,8 +39,17 @@ class Asked(NamedTuple):
         return self == Asked(self.outcome, (), "mean")
 
 
+class _Literal(str):
+    """A mapping as text, which can be a key. In a call it stands without quotes."""
+
+    __repr__ = str.__str__
+
+
 def label_of_standard(standard: object) -> str | None:
-    return None if standard is None else str(plain(standard))
+    if standard is None:
+        return None
+    value = plain(standard)
+    return _Literal(value) if isinstance(value, dict) else str(value)
 
 
 class Call(NamedTuple):

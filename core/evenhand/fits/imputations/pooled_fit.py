@@ -37,7 +37,7 @@ from evenhand.tables.levels import sort_key
 from evenhand.usage import usage
 
 
-class Part(NamedTuple):
+class ImputationFit(NamedTuple):
     """An imputation's fit, and where its rows lie in the stack."""
 
     preface: str
@@ -48,7 +48,9 @@ class Part(NamedTuple):
 class PooledFit(Fit):
     """Its `problem`, `groups` and diagnostics are those of the first imputation."""
 
-    def __init__(self, stack: Dataset, parts: Sequence[Part], notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, stack: Dataset, parts: Sequence[ImputationFit], notes: Sequence[str] = ()
+    ) -> None:
         first = parts[0].fit
         Fit.__init__(self, first.method, first.setup, first.name, first.groups)
         self.stack = stack

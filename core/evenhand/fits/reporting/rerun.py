@@ -44,12 +44,12 @@ def _call(
     """`name` is given its result, and `earlier` holds the step before it."""
     fits = provenance.get("fits", ())
     separate = provenance.get("population_steps", ())
-    group = f"{earlier}_reference" if separate else earlier
+    population = f"{earlier}_reference" if separate else earlier
     sample = provenance["sample"] | ({"link": provenance["link"]} if "link" in provenance else {})
     sides = [_construction("Sample", sample, earlier if "sample" in fits else None)]
     if provenance["population"]:
         sides.append(
-            group if "population" in fits else _construction(kind, provenance["population"])
+            population if "population" in fits else _construction(kind, provenance["population"])
         )
     keywords = {
         "on": provenance["on"],
@@ -58,7 +58,7 @@ def _call(
     }
     arguments = [*sides, *(f"{keyword}={value!r}" for keyword, value in keywords.items())]
     return [
-        *_earlier_steps(separate, group),
+        *_earlier_steps(separate, population),
         f"{name} = eh.{function}(",
         *(f"    {argument}," for argument in arguments),
         ")",

@@ -31,9 +31,9 @@ _OF_REPLICATES = ("replicate_weights", "replicate_type", "replicate_scales")
 
 
 class Chain:
-    """`source` is the fit whose rows the sample's are, and `group` the one that is the population.
+    """`of_sample` and `of_population` are the fits that were given as those sides, if any.
 
-    They are one for a nested sample. Either is None where no fit has that part.
+    `source` is the one whose rows the sample's are. For a nested sample it is the population's.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Chain:
         self._settings = settings
         self._context = context
         self._places: Integers | None = None  # In the source, of the rows of a linked table.
-        self._members = np.zeros(0, dtype=bool)  # The group's rows that are in the population.
+        self._members = np.zeros(0, dtype=bool)  # The population's rows that count.
         ours = fit_in(sample)
         theirs = fit_in(population)
         if ours is not None:
@@ -55,12 +55,12 @@ class Chain:
         if theirs is not None:
             _require_plain_population(population, settings)
         self.of_sample = None if ours is None else read_earlier(ours, context)
-        self.group = self.of_sample
+        self.of_population = self.of_sample
         if theirs is not ours:
-            self.group = None if theirs is None else read_earlier(theirs, context)
+            self.of_population = None if theirs is None else read_earlier(theirs, context)
         self.source = self._find_source()
         if self.source:
-            _require_no_design(sample, takes_link=self.group is not None)
+            _require_no_design(sample, takes_link=self.of_population is not None)
             _require_first_variance(settings, self.source.steps[0])
         if self.is_nested and settings.impute:
             raise UsageError(
@@ -70,18 +70,18 @@ class Chain:
             )
         for note in self.source.notes if self.source else ():
             context.note(note)
-        for note in self.group.notes if self.group and not self.is_nested else ():
+        for note in self.of_population.notes if self.of_population and not self.is_nested else ():
             context.note(f"In the population's fit: {note}")
 
     @property
     def is_nested(self) -> bool:
-        return self.group is not None and self.source is self.group
+        return self.of_population is not None and self.source is self.of_population
 
     @property
     def sample(self) -> Sample:
         """Its link to a fit is settled here, and it keeps that fit's id."""
         given = self._given
-        if self.group:
+        if self.of_population:
             given = replace(given, link=None)
         if self.of_sample and not given.id:
             given = replace(given, id=self.of_sample.id)
@@ -93,7 +93,7 @@ class Chain:
 
     @property
     def _fits(self) -> dict[str, Earlier | None]:
-        return {"sample": self.of_sample, "population": self.group}
+        return {"sample": self.of_sample, "population": self.of_population}
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -101,23 +101,23 @@ class Chain:
         provenance: dict[str, Any] = {"steps": list(self.source.steps)} if self.source else {}
         if fits := [role for role, fit in self._fits.items() if fit]:
             provenance["fits"] = fits
-        if self.group and not self.is_nested:
-            provenance["population_steps"] = list(self.group.steps)
-        if self.group and self._given.link:
+        if self.of_population and not self.is_nested:
+            provenance["population_steps"] = list(self.of_population.steps)
+        if self.of_population and self._given.link:
             provenance["link"] = self._given.link
         return provenance
 
     def _find_source(self) -> Earlier | None:
         link = self._given.link
-        if self.group is None:
+        if self.of_population is None:
             return self.of_sample
-        if self.of_sample and self.of_sample.is_same(self.group):
+        if self.of_sample and self.of_sample.is_same(self.of_population):
             if link == _UNLINKED:
                 raise UsageError(
                     "The sample and the population are one fit, so they are not separate.",
                     f"Leave out {usage('link')}.",
                 )
-            return self.group
+            return self.of_population
         if link == _UNLINKED:
             return self.of_sample
         separate = f"If they are separate samples, add {usage('link', _UNLINKED)}."
@@ -127,22 +127,22 @@ class Chain:
                 f"For some of the population's own rows, give that fit as the sample too, with "
                 f"{usage('sample_where')}. {separate}",
             )
-        if not (link or (self._given.id and self.group.id)):
+        if not (link or (self._given.id and self.of_population.id)):
             raise UsageError(
                 "The population is a fit, and nothing says whether the respondents are among its "
                 "rows.",
                 f"If they are, name the column that finds them, as in {usage('link', 'id')}. "
                 f"{separate}",
             )
-        return self.group
+        return self.of_population
 
     def linked(self, rows: Dataset) -> Dataset:
-        """A table of the group's respondents gains the group's other columns."""
-        if not (self.group and self.is_nested):
+        """A table of respondents gains the other columns of the fit that they are nested in."""
+        if not (self.of_population and self.is_nested):
             return rows
-        theirs = self._given.link or str(self.group.id)
-        self._places = places_in(self.group.rows, theirs, rows, self._key)
-        return with_columns_of(self.group.rows, self._places, rows)
+        theirs = self._given.link or str(self.of_population.id)
+        self._places = places_in(self.of_population.rows, theirs, rows, self._key)
+        return with_columns_of(self.of_population.rows, self._places, rows)
 
     @property
     def _key(self) -> str:
@@ -154,7 +154,7 @@ class Chain:
         earlier_order = self.source.settings.wave_order if self.source else ()
         order = self._settings.wave_order or earlier_order
         self._settings = replace(self._settings, wave=self._wave(), wave_order=order)
-        for fit in filter(None, [self.source, None if self.is_nested else self.group]):
+        for fit in filter(None, [self.source, None if self.is_nested else self.of_population]):
             self._settings, own = inherit(self._settings, fit.settings, columns)
             taken |= own
         if recoded := sorted(taken & self._settings.recode.keys()):
@@ -164,7 +164,7 @@ class Chain:
     def _wave(self) -> str | None:
         """A later step keeps the waves apart that an earlier one did."""
         given = self._settings.wave
-        if self.group and (given or self.group.settings.wave):
+        if self.of_population and (given or self.of_population.settings.wave):
             raise UsageError(
                 "A fit cannot be the population where either side has waves.",
                 f"Adjust one wave at a time, with {usage('sample_where')}.",
@@ -178,15 +178,16 @@ class Chain:
         return given or earlier
 
     def tabulator(self) -> FitTabulator:
-        assert self.group is not None
-        rows = self._with_definitions(self.group.rows) if self.is_nested else self.group.rows
-        self._members = self.group.design.weights > 0
+        earlier = self.of_population
+        assert earlier is not None
+        rows = self._with_definitions(earlier.rows) if self.is_nested else earlier.rows
+        self._members = earlier.design.weights > 0
         if self._settings.population_where:
             self._members &= self._meeting_condition(rows)
-        return FitTabulator(self.group, rows, self._members, self._settings, self._context)
+        return FitTabulator(earlier, rows, self._members, self._settings, self._context)
 
     def _with_definitions(self, rows: Dataset) -> Dataset:
-        """Those that the group's own columns allow, so that they can be adjusted on."""
+        """Those that the population's own columns allow, so that they can be adjusted on."""
         for name, sql in self._settings.define.items():
             settings = replace(self._settings, define={name: sql}, sample_where=None)
             with contextlib.suppress(DataError, UsageError):
