@@ -19,6 +19,7 @@ from evenhand.inference.models.domain_sums import (
 from evenhand.inference.models.mass_imputation import imputed_means
 from evenhand.inference.models.predictors import Parameter, Totals, looks_normal
 from evenhand.inference.models.pseudo_likelihood import PseudoLikelihood, pseudo_likelihood
+from evenhand.inference.models.sandwich import with_sandwich
 from evenhand.inference.models.subsample_error import with_subsample_error
 from evenhand.inference.skewness import skewed_interval, skewness_of_means
 from evenhand.inference.table import Summary
@@ -27,7 +28,7 @@ from evenhand.inference.variance.influence import DomainRatios, effective_size
 from evenhand.inference.variance.leverage import Leverage, high_leverage
 from evenhand.inference.variance.linear_form import MAX_ENTRIES, LinearForm, group_totals
 from evenhand.inference.variance.projection import Projection
-from evenhand.methods.cross_fitting import Constant, deal_folds, fit_without_each
+from evenhand.methods.cross_fitting import Constant, deal_folds, fit_without_each, stratified_folds
 from evenhand.methods.diagnostics import unconverged
 from evenhand.methods.propensity import fit_propensity, stack_rows
 from evenhand.methods.unadjusted import Unadjusted
@@ -133,6 +134,7 @@ __all__ = [
     "skewness_of_means",
     "split_names",
     "stack_rows",
+    "stratified_folds",
     "suggest",
     "survey_reference",
     "survey_variances",
@@ -141,5 +143,6 @@ __all__ = [
     "unsampled_cells",
     "usage",
     "variables_of",
+    "with_sandwich",
     "with_subsample_error",
 ]

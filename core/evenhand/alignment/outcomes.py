@@ -73,6 +73,10 @@ class Outcome:
             for some in (self.values[:100], self.values)
         )
 
+    def mean_and_sd(self, weights: Floats | None) -> tuple[float, float]:
+        mean = float(np.average(self.values, weights=weights))
+        return mean, float(np.sqrt(np.average((self.values - mean) ** 2, weights=weights)))
+
     def take(self, rows: Integers | Flags) -> Outcome:
         return replace(self, values=self.values[rows])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from evenhand.alignment.outcomes import Outcome
-from evenhand.arrays import Floats, Integers
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.inference.models.predictors import Predictor
 from evenhand.methods.contracts import OutcomeModel
 from evenhand.problem.context import Context
@@ -17,6 +17,12 @@ def deal_folds(unit_of_row: Integers, folds: int, random: np.random.Generator) -
     """Each row's fold. A unit's rows stay together, so few units make fewer folds."""
     units, codes = np.unique(unit_of_row, return_inverse=True)
     return (random.permutation(len(units)) % folds)[codes]
+
+
+def stratified_folds(strata: Floats | Flags, folds: int, random: np.random.Generator) -> Integers:
+    """Each row's fold, with an even share of each stratum in every fold."""
+    order = np.lexsort([random.random(len(strata)), strata])
+    return np.argsort(order) % folds
 
 
 def fit_without_each(

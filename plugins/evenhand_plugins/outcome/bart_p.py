@@ -117,9 +117,5 @@ class Augmented(Wrapper):
     def totals(self, rows: Rows, edges: Integers) -> Totals:
         return self._inner.totals(self._augment(rows), edges)
 
-    @property
-    def can_run_longer(self) -> bool:
-        return self._inner.can_run_longer
-
     def longer(self) -> Predictor:
         return Augmented(self._inner.longer(), self._augment)

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenhand.plugin import Integers, Outcome, Predictor, Rows
 from evenhand.toolkit import Parameter, PseudoLikelihood
+from evenhand_plugins.outcome.wrapping import Wrapper
 
 
 def model_levels(
@@ -31,15 +32,12 @@ def model_levels(
     return Sequential(steps, order, len(counts))
 
 
-class Sequential(Predictor):
+class Sequential(Wrapper):
     def __init__(self, steps: Sequence[Predictor], order: Integers, parts: int) -> None:
+        super().__init__(steps[0])
         self._steps = steps
         self._order = order
         self.parts = parts
-        self.draws = steps[0].draws
-        self.chains = steps[0].chains
-        self.likelihood_weights = steps[0].likelihood_weights
-        self.has_modes = steps[0].has_modes
 
     def predict(self, rows: Rows) -> Any:
         shares = np.zeros((self.parts, self.draws, len(rows)), np.float32)
@@ -55,10 +53,6 @@ class Sequential(Predictor):
             for level, step in zip(self._order, self._steps, strict=False)
             for name, parameter in step.parameters().items()
         }
-
-    @property
-    def can_run_longer(self) -> bool:
-        return self._steps[0].can_run_longer
 
     def longer(self) -> Predictor:
         return Sequential([step.longer() for step in self._steps], self._order, self.parts)

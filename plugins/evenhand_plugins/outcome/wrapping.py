@@ -13,3 +13,7 @@ class Wrapper(Predictor):
         self.noise_is_even = inner.noise_is_even
         self.likelihood_weights = inner.likelihood_weights
         self.has_modes = inner.has_modes
+
+    @property
+    def can_run_longer(self) -> bool:
+        return self._inner.can_run_longer

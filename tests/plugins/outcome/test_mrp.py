@@ -63,11 +63,9 @@ def test_levels_are_recovered(family):
         3000,
         lambda scores, random: names[np.digitize(random.logistic(scores), cuts)],
     )
-    options = (
-        {}
-        if family == "auto"
-        else {**NUTS, "warmup": 150, "draws": 60, "family": family, "order": names}
-    )
+    options = {} if family == "auto" else {**NUTS, "warmup": 150, "draws": 60, "family": family}
+    if family == "ordered":
+        options["order"] = names
     table = mrp(sample, options).estimate("y", "area,age").filter(pl.col("n") > 0)
     truth = np.diff(expit(cuts[:, None] - SCORES[:21]), axis=0, prepend=0, append=1)
     assert ((table["estimate"] - truth[[2, 0, 1]].ravel()).abs() < 3.5 * table["se"]).all()
@@ -103,6 +101,16 @@ def test_a_slope_can_vary_by_area():
         "g",
     )
     assert_allclose(table["estimate"], np.arange(4) / 2, atol=0.03)
+
+
+@pytest.mark.parametrize("square", ["x:x", "g:x:x"])
+def test_a_square_among_the_terms_joins_the_formula(square):
+    random = np.random.default_rng(0)
+    frame = pl.DataFrame({"g": random.integers(0, 4, 3000), "x": random.normal(size=3000)})
+    frame = frame.with_columns(y=pl.col("x") ** 2 + random.normal(0, 0.1, 3000))
+    sample = frame.filter(pl.col("x").abs() < 1.3)
+    table = eh.adjust(sample, frame, f"g,x,{square}", "mrp", {"model": "~ x"}).estimate("y")
+    assert table["estimate"][0] == pytest.approx(frame["y"].mean(), abs=0.02)
 
 
 def test_an_area_without_respondents_is_wider_and_follows_its_predictor():
@@ -161,6 +169,8 @@ def test_a_seed_gives_one_result_at_any_number_of_threads():
         ({"model": "y ~ open('x') + (1|area)"}, "only name columns"),
         ({"model": "y ~ (1|area"}, "cannot be read"),
         ({"model": "z ~ (1|area)"}, "is of z, not y"),
+        ({"order": "no,yes"}, "family=auto takes no order"),
+        ({"extend": "y", "family": "ordered"}, "needs levels"),
         ({"model": "y ~ (1|aera)"}, "Did you mean 'area'"),
         ({"areas": {"area": list("abc"), "v": [1, 2, 3]}}, "no row for area 'd', 'e'"),
         ({"areas": {"area": list("abcdefgg"), "v": range(8)}}, "more than once"),

@@ -85,3 +85,39 @@ def test_without_pymc_bart_its_count_model_is_refused(volunteers, population, mo
     fit = eh.adjust(volunteers, population, "sex,health", "mrp-margins", {"count_model": "bart"})
     with pytest.raises(eh.UsageError, match="needs pymc-bart"):
         fit.estimate("bmi")
+
+
+def test_base_weights_undo_an_oversampled_cell_in_the_table():
+    cells = pl.DataFrame({"a": list("xxyy"), "b": list("pqpq"), "n": [1e5] * 4})
+    drawn = np.repeat(np.arange(4), [2000, 400, 400, 400])
+    sample = cells[drawn].with_columns(
+        y=np.arange(len(drawn)) % 10 < np.array([9, 1, 1, 9])[drawn],
+        weight=np.where(drawn == 0, 1, 5),
+    )
+    margins = eh.Margins(eh.count(eh.Population(cells, count="n"), "a,b"))
+    options = {"model": "~ a * b", "count_warmup": 60}
+    fit = eh.adjust(eh.Sample(sample, base_weight="weight"), margins, None, "mrp-margins", options)
+    assert fit.estimate("y")["estimate"][0] == pytest.approx(0.5, abs=0.01)
+
+
+def test_cells_that_the_population_lacks_count_towards_no_group():
+    states = np.arange(12)
+    cells = pl.DataFrame({"state": states, "region": states // 4, "n": 1e5})
+    drawn = np.repeat(states, 20)
+    sample = cells[drawn].with_columns(y=np.arange(240) % 20 < np.where(drawn == 11, 19, 2))
+    population = eh.Population(cells, count="n")
+    adapted, full = (
+        eh.adjust(sample, population, "state,region", method, categorical="state")
+        for method in ("mrp-margins", "mrp")
+    )
+    adapted, full = (fit.estimate("y", "state,region")["estimate"] for fit in (adapted, full))
+    assert_allclose(adapted, full, atol=0.02)
+
+
+def test_copies_within_a_cluster_do_not_narrow_the_interval(sample):
+    once = sample.head(400).with_row_index("home")
+    copies = eh.Sample(pl.concat([once] * 4), cluster="home")
+    alone, copied = (
+        from_margins(own, count_warmup=60).estimate("y")["se"][0] for own in (once, copies)
+    )
+    assert copied == pytest.approx(alone, rel=0.2)

@@ -10,7 +10,9 @@ import numpy as np
 
 from evenhand.arrays import Floats, Integers
 from evenhand.design.design import Design
+from evenhand.errors import PluginError
 from evenhand.inference.models.answers import Question
+from evenhand.inference.models.domain_sums import sum_by_domain
 from evenhand.inference.models.predictors import Predictor
 from evenhand.inference.models.pseudo_likelihood import PseudoLikelihood
 from evenhand.spec.variables import Rows
@@ -56,6 +58,26 @@ def _moments(predictor: Predictor, rows: Rows, part: int, estimates: Floats) -> 
         found.variances[stretch] = np.square(centred).mean(axis=0)
         found.covariances[:, stretch] = deviations.T @ centred / len(centred)
     return found
+
+
+def with_sandwich(
+    means: Floats,
+    predictor: Predictor,
+    question: Question,
+    random: np.random.Generator,
+) -> Floats:
+    """Draws, as parts x draws x domains, under whichever correction the model calls for."""
+    if (weights := predictor.likelihood_weights) is not None:
+        problem = question.problem
+        if np.shape(weights) != (len(problem.sample),):
+            raise PluginError("A predictor's likelihood_weights must have one for each respondent.")
+        fitted = sum_by_domain(predictor, [problem.sample.weighted(weights)], question.domains)
+        means = for_design(means, fitted.means, predictor, question).applied(means)
+        freedom = problem.design.degrees_of_freedom(np.arange(len(weights)))
+        return with_t_tails(means, freedom, random)
+    if predictor.noise is None or predictor.noise_is_even:
+        return means
+    return for_uneven_noise(means, predictor, question).applied(means)
 
 
 def for_uneven_noise(means: Floats, predictor: Predictor, question: Question) -> Correction:

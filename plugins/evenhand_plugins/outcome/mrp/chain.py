@@ -13,10 +13,10 @@ import numpy as np
 from evenhand.plugin import Category, Context, Outcome, Predictor, Problem, Rows
 from evenhand.toolkit import counted, covered, matching_name
 from evenhand_plugins.outcome.mrp.coefficients import CoefficientMap
-from evenhand_plugins.outcome.mrp.fitting import coefficient_map_of, draws_for, fit_mapped
+from evenhand_plugins.outcome.mrp.fitting import coefficient_map_of, draws_for, fit_multilevel
 from evenhand_plugins.outcome.mrp.formula import formula_without
 from evenhand_plugins.outcome.mrp.known_shares import KnownShares
-from evenhand_plugins.outcome.mrp.membership import Membership, Split, Wrapped
+from evenhand_plugins.outcome.mrp.membership import Membership, Split, WithMembership
 from evenhand_plugins.outcome.mrp.shift import Shifted
 from evenhand_plugins.outcome.mrp.specification import MrpOptions
 
@@ -46,11 +46,7 @@ class Chain:
 
     @cached_property
     def _outcome_map(self) -> CoefficientMap:
-        return self._map(self.options, self.problem, self.context)
-
-    def _map(self, options: MrpOptions, problem: Problem, context: Context) -> CoefficientMap:
-        formula, areas = options.specify(problem, context)
-        return coefficient_map_of(options, problem, formula.effects, areas, context)
+        return coefficient_map_of(self.options, self.problem, self.context)
 
     def _fit(
         self,
@@ -64,10 +60,10 @@ class Chain:
         own_map = self._outcome_map
         draws = draws_for(self.options, own_map)
         if problem is not self.problem:
-            own_map = self._map(options, problem, context.quiet())
-        model = fit_mapped(options, own_map, problem, outcome, context, draws)
+            own_map = coefficient_map_of(options, problem, context.quiet())
+        model = fit_multilevel(options, own_map, problem, outcome, context, draws)
         if splits:
-            model = Wrapped(model, Membership(splits))
+            model = WithMembership(model, Membership(splits))
 
         def population() -> Iterator[Rows]:
             for rows in problem.population.batches(problem.names):

@@ -57,7 +57,8 @@ class EffectBlock:
             codes = rows[category.name].astype(np.intp) - first
             places = places * size + codes.clip(min=0)
             values = values * (codes >= 0)
-        for name, (mean, sd) in self.scaling.items():
+        for name in filter(self.scaling.__contains__, self.effect.term):
+            mean, sd = self.scaling[name]
             values *= (rows[name] - mean) / sd
             if np.isnan(values).any():
                 raise DataError(

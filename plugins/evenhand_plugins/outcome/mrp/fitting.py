@@ -1,14 +1,11 @@
 """Gathers the respondents into cells, describes the model as arrays, and starts its sampler."""
 
 import functools
-import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from evenhand.plugin import Context, Floats, Outcome, Predictor, Problem, Rows, UsageError
 from evenhand.toolkit import (
-    Join,
     PseudoLikelihood,
     listing,
     looks_normal,
@@ -32,7 +29,6 @@ from evenhand_plugins.outcome.mrp.clusters import (
     modelled_clusters,
 )
 from evenhand_plugins.outcome.mrp.coefficients import CoefficientMap
-from evenhand_plugins.outcome.mrp.formula import Effect
 from evenhand_plugins.outcome.mrp.predictor import FittedModel, MultilevelPredictor
 from evenhand_plugins.outcome.mrp.specification import MrpOptions
 
@@ -45,27 +41,10 @@ _WARMUP = {"fast": 200, "nuts": 600}
 _LEAST_NOISE = 1e-3  # So that an outcome that the variables determine still has a posterior.
 
 
-def fit_multilevel(
-    options: MrpOptions,
-    problem: Problem,
-    outcome: Outcome,
-    context: Context,
-) -> Predictor:
+def coefficient_map_of(options: MrpOptions, problem: Problem, context: Context) -> CoefficientMap:
     formula, areas = options.specify(problem, context)
-    options.vet(problem, outcome, context)
-    coefficient_map = coefficient_map_of(options, problem, formula.effects, areas, context)
-    return fit_mapped(options, coefficient_map, problem, outcome, context)
-
-
-def coefficient_map_of(
-    options: MrpOptions,
-    problem: Problem,
-    effects: Sequence[Effect],
-    areas: Join | None,
-    context: Context,
-) -> CoefficientMap:
     structure_of = functools.partial(options.structure, problem, context)
-    return CoefficientMap(effects, problem.sample.only(problem.names), areas, structure_of)
+    return CoefficientMap(formula.effects, problem.sample.only(problem.names), areas, structure_of)
 
 
 def draws_for(options: MrpOptions, coefficient_map: CoefficientMap) -> int:
@@ -74,7 +53,7 @@ def draws_for(options: MrpOptions, coefficient_map: CoefficientMap) -> int:
     return options.draws or (_DRAWS_OF_LARGE_MODELS if is_large else _USUAL_DRAWS)
 
 
-def fit_mapped(
+def fit_multilevel(
     options: MrpOptions,
     coefficient_map: CoefficientMap,
     problem: Problem,
@@ -83,9 +62,9 @@ def fit_mapped(
     draws: int | None = None,
 ) -> Predictor:
     """Models whose draws are to be paired must be given one number of `draws`."""
+    count = draws or draws_for(options, coefficient_map)
 
     def fit(rows: Rows, own: Outcome, design: PseudoLikelihood | None) -> Predictor:
-        count = draws or draws_for(options, coefficient_map)
         return _fit(options, coefficient_map, rows, own, design, count, context)
 
     sample = problem.sample.only(problem.names)
@@ -111,11 +90,7 @@ def _fit(
     examples, cell_of_row = find_patterns(keys, len(rows))
     effects = coefficient_map.effect_matrix(rows.take(examples))
     respondents = np.bincount(cell_of_row, weights).astype(np.float64)
-    offset = 0.0
-    scale = 1.0
-    if family == "gaussian":
-        offset = float(np.average(outcome.values, weights=weights))
-        scale = math.sqrt(np.average((outcome.values - offset) ** 2, weights=weights))
+    offset, scale = outcome.mean_and_sd(weights) if family == "gaussian" else (0.0, 1.0)
     values = (outcome.values - offset) / scale
     order = _order_of_levels(options, outcome)
     totals: Floats

@@ -1,6 +1,7 @@
 """The effects of a multilevel model, read from lme4's notation and written in it."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -35,6 +36,10 @@ class Effect(NamedTuple):
     @property
     def names(self) -> Term:
         return tuple(dict.fromkeys(self.term + self.group))
+
+    def covers(self, other: Effect) -> bool:
+        """Whether it has the other's variables, and a quantity's square if that has."""
+        return Counter(self.term + self.group) >= Counter((*other.term, *set(other.group)))
 
     def respelt(self, spelling: Callable[[str], str]) -> Effect:
         return self._replace(
@@ -97,7 +102,7 @@ def distinct(effects: Sequence[Effect]) -> list[Effect]:
     first: dict[object, Effect] = {}
     for effect in effects:
         linked = effect.prior and (effect.prior, effect.group[-1])
-        first.setdefault((frozenset(effect.term), frozenset(effect.group), linked), effect)
+        first.setdefault((tuple(sorted(effect.term)), frozenset(effect.group), linked), effect)
     # bym2(area) holds (1 | area) as its independent part.
     held = [Effect(group=effect.group) for effect in effects if effect.prior == "bym2"]
     return [effect for effect in first.values() if effect not in held]

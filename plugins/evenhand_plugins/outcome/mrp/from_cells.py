@@ -110,6 +110,8 @@ class Mrp(OutcomeModel, MrpOptions):
                 "estimates among those whom that counts.",
                 f"Leave out {usage('multiply_by')} for it.",
             )
+        else:
+            self.require_family_fits(outcome)
         chained = [*extended, outcome.name, problem.multiplier.name if problem.multiplier else ""]
         for shift in self._shifts():
             name = problem.read_outcome(shift.variable).name
@@ -171,7 +173,12 @@ class Mrp(OutcomeModel, MrpOptions):
                 f"A shift is for whole areas, which {usage('within')} would cut.",
                 f"Add the group to {usage('on')} instead.",
             )
-        return read_known_shares(shifts[name], self.shift_unit, table, problem, outcome, context)
+        return problem.memo.get(
+            (id(self), KnownShares, name),
+            lambda: read_known_shares(
+                shifts[name], self.shift_unit, table, problem, outcome, context
+            ),
+        )
 
     def _shifts(self) -> list[Shift]:
         terms = parse_terms(self.shift)

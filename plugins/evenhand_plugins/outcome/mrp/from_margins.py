@@ -12,7 +12,7 @@ from evenhand.plugin import (
     Question,
     UsageError,
 )
-from evenhand.toolkit import Additions, survey_reference, usage
+from evenhand.toolkit import Additions, name_key, survey_reference, usage, with_sandwich
 from evenhand_plugins.outcome.mrp.specification import MrpOptions
 from evenhand_plugins.outcome.mrp.table_options import TableOptions
 
@@ -35,7 +35,7 @@ class MrpMargins(Estimator, TableOptions, MrpOptions):
         return Additions(lookup=self.area_table(context))
 
     def estimate(self, question: Question, context: Context) -> Posterior:
-        from evenhand_plugins.outcome.mrp.fitting import fit_multilevel
+        from evenhand_plugins.outcome.mrp.fitting import coefficient_map_of, fit_multilevel
         from evenhand_plugins.outcome.mrp.tables import TableDraws, full_table
 
         problem = question.problem
@@ -50,20 +50,26 @@ class MrpMargins(Estimator, TableOptions, MrpOptions):
                 "The count model bart needs pymc-bart, which cannot be installed on Python 3.15.",
                 "Use Python 3.14, or another count model.",
             )
+
+        def fit() -> Predictor:
+            self.vet(problem, outcome, context)
+            coefficient_map = coefficient_map_of(self, problem, context)
+            return fit_multilevel(self, coefficient_map, problem, outcome, context)
+
         # The first two can refuse the problem, so they come before the slow draws of the table.
         table = problem.memo.get((id(self), "table"), lambda: full_table(problem, context))
-        predictor = problem.memo.get(
-            (id(self), "model", outcome.name),
-            lambda: fit_multilevel(self, problem, outcome, context),
-        )
+        predictor = problem.memo.get((id(self), "model", outcome.name), fit)
         tables = problem.memo.get(
             (id(self), "tables"),
             lambda: TableDraws.start(table, self, context.afresh()),
         )
-        return _paired(predictor, tables, question)
+        noise = context.afresh(name_key(outcome.name), "noise")
+        return _paired(predictor, tables, question, noise.random)
 
 
-def _paired(predictor: Predictor, tables: TableDraws, question: Question) -> Posterior:
+def _paired(
+    predictor: Predictor, tables: TableDraws, question: Question, random: np.random.Generator
+) -> Posterior:
     """Equation 6 of the slides, within each domain.
 
     A table serves several draws of the outcome in a row.
@@ -76,7 +82,8 @@ def _paired(predictor: Predictor, tables: TableDraws, question: Question) -> Pos
     precision = np.float32 if question.outcome.is_share else np.float64
     counts = tables.counts.reshape(-1, len(cells)).astype(precision)
     table_of_draw = np.arange(predictor.draws) * len(counts) // predictor.draws
-    identity = sparse.eye_array(len(domains), format="csr", dtype=np.float32)
+    # Its last row is empty, for the drawn cells that the population lacks, which are located at -1.
+    identity = sparse.eye_array(len(domains) + 1, len(domains), format="csr", dtype=np.float32)
     membership = identity[domains.locate(cells)]
     totals = np.zeros((predictor.parts, predictor.draws, len(domains)))
     for stretch in predictor.stretches(len(cells)):
@@ -84,9 +91,12 @@ def _paired(predictor: Predictor, tables: TableDraws, question: Question) -> Pos
         totals += [part @ membership[stretch] for part in weighted]
     with np.errstate(invalid="ignore"):
         means = totals / (counts @ membership)[table_of_draw]
+        means = with_sandwich(means, predictor, question, random)
+    if question.outcome.is_share:
+        means = means.clip(0, 1)
 
     def longer() -> Posterior:
-        return _paired(predictor.longer(), tables.longer, question)
+        return _paired(predictor.longer(), tables.longer, question, random)
 
     draws = means.transpose(0, 2, 1).reshape(predictor.parts, len(domains), predictor.chains, -1)
     return Posterior(draws, longer if predictor.can_run_longer else None, predictor)

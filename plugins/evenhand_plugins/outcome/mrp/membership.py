@@ -56,9 +56,7 @@ class Membership(Predictor):
         return Membership([split._replace(model=split.model.longer()) for split in self._splits])
 
 
-class Wrapped(Wrapper):
-    """A model with a membership."""
-
+class WithMembership(Wrapper):
     def __init__(self, plain: Predictor, membership: Predictor | None) -> None:
         super().__init__(plain)
         self.membership = membership
@@ -73,13 +71,9 @@ class Wrapped(Wrapper):
         own = self._inner.parameters()
         return {**own, **self.membership.parameters()} if self.membership else own
 
-    @property
-    def can_run_longer(self) -> bool:
-        return self._inner.can_run_longer
-
     def longer(self) -> Predictor:
         return self._successor
 
     @cached_property
     def _successor(self) -> Predictor:
-        return Wrapped(self._inner.longer(), self.membership and self.membership.longer())
+        return WithMembership(self._inner.longer(), self.membership and self.membership.longer())

@@ -27,6 +27,7 @@ from evenhand.toolkit import (
     show,
     usage,
 )
+from evenhand_plugins.outcome.mrp.areas import numbers_the_rows
 
 _BLANK = -1
 _UNKNOWN = -2
@@ -35,15 +36,12 @@ _YES_OR_NO = {0.0, 1.0, "yes", "no", None}
 
 
 class Neighbours:
-    """The table, read as the levels of one category. `columns` leaves out any row numbers."""
+    """The table, read as the levels of one category."""
 
-    def __init__(
-        self,
-        table: Dataset,
-        columns: Sequence[str],
-        category: Category,
-        problem: Problem,
-    ) -> None:
+    def __init__(self, table: Dataset, category: Category, problem: Problem) -> None:
+        columns = table.frame.columns
+        if len(columns) > 2:
+            columns = [column for column in columns if not numbers_the_rows(table, column)]
         self._table = table
         self.category = category
         self._coding = problem.population.codings.get(category.name)

@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.plugin import FitError, Flags, Floats, Predictor, Rows
 from evenhand.toolkit import Parameter, in_order_of_domains
 from evenhand_plugins.outcome.mrp.known_shares import KnownShares
-from evenhand_plugins.outcome.mrp.membership import Wrapped
+from evenhand_plugins.outcome.mrp.membership import WithMembership
 
 _MAX_STEPS = 30
 _LONGEST_STEP = 4.0
@@ -18,7 +18,7 @@ _LAST_STEP = 3e-3  # The method squares the error, so a step as short as this ne
 _TINY = 1e-30
 
 
-class Shifted(Wrapped):
+class Shifted(WithMembership):
     """The shares are of those whom the plain model's `membership` counts."""
 
     def __init__(

@@ -1,6 +1,5 @@
 """From a method's options and a problem to the effects of its model."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
@@ -19,8 +18,9 @@ from evenhand.plugin import (
     UsageError,
     option,
 )
-from evenhand.toolkit import Join, join, key_of, matching_name, split_names, usage
+from evenhand.toolkit import Join, key_of, matching_name, split_names, usage
 from evenhand_plugins.chain_options import ChainOptions
+from evenhand_plugins.outcome.mrp.areas import join_areas
 from evenhand_plugins.outcome.mrp.formula import (
     Effect,
     Formula,
@@ -136,6 +136,14 @@ class MrpOptions(Adjustment, ChainOptions):
         if modelled and not matching_name(modelled, [outcome.name]):
             way_out = "Start it with ~ to use it for any outcome."
             raise UsageError(f"The model is of {modelled}, not {outcome.name}.", way_out)
+        self.require_family_fits(outcome)
+
+    def require_family_fits(self, outcome: Outcome) -> None:
+        if self.order and self.family != "ordered":
+            raise UsageError(
+                f"family={self.family} takes no order.",
+                f"Use {usage('options', {'family': 'ordered'})}, or leave out order.",
+            )
         if outcome.levels is None and self.family != "auto":
             message = f"family={self.family} needs levels, and {outcome.name} holds numbers."
             raise UsageError(message, f"Add {usage('categorical', outcome.name)}.")
@@ -150,7 +158,9 @@ class MrpOptions(Adjustment, ChainOptions):
 
     def specify(self, problem: Problem, context: Context) -> tuple[Formula, Join | None]:
         formula = parse_formula(self.model) if self.model else Formula(None, [Effect()])
-        areas = self._join(problem, formula, context)
+        table = self.area_table(context)
+        stated = formula.effects if self.model else None
+        areas = join_areas(problem, table, stated) if table else None
         variables = {**problem.variables, **(areas.variables if areas else {})}
         effects = [
             effect.respelt(lambda name: matching_name(name, variables) or name)
@@ -177,11 +187,10 @@ class MrpOptions(Adjustment, ChainOptions):
             return Formula(None, distinct([*effects, *usual])), areas
         used = {*slopes, *groups, *([areas.key] if areas and areas.variables else [])}
         added = [_usual_effect((name,), variables) for name in problem.names if name not in used]
-        modelled = [set(effect.names) for effect in effects]
-        crosses = [
-            term for term in problem.crosses if not any(names >= set(term) for names in modelled)
-        ]
-        added += [Effect(problem.quantities(term), problem.categories(term)) for term in crosses]
+        for term in problem.crosses:
+            cross = Effect(problem.quantities(term), problem.categories(term))
+            if not any(effect.covers(cross) for effect in effects):
+                added.append(cross)
         note_added(added, problem, context)
         return Formula(formula.outcome, distinct([*effects, *added])), areas
 
@@ -199,7 +208,7 @@ class MrpOptions(Adjustment, ChainOptions):
         if effect.prior == "bym2":
             table = self._neighbour_table(context)
             assert table is not None
-            pairs = _neighbours(table, category, problem).pairs(context)
+            pairs = Neighbours(table, category, problem).pairs(context)
             structure = Structure.of_pairs(len(category.levels), pairs, np.ones(len(pairs)))
             return structure._replace(has_independent_part=True)
         is_wave = bool(matching_name(problem.settings.wave or "", [category.name]))
@@ -215,7 +224,7 @@ class MrpOptions(Adjustment, ChainOptions):
         if (table := self._neighbour_table(context)) is None:
             return None
         categories = [own for own in problem.variables.values() if isinstance(own, Category)]
-        return listed_variable([_neighbours(table, own, problem) for own in categories], table)
+        return listed_variable([Neighbours(table, own, problem) for own in categories], table)
 
     def _require_a_use_of_neighbours(self, effects: Sequence[Effect]) -> None:
         spatial = [str(effect) for effect in effects if effect.prior == "bym2"]
@@ -230,56 +239,12 @@ class MrpOptions(Adjustment, ChainOptions):
                 "Write bym2(AREA) in place of (1 | AREA), or leave neighbours out.",
             )
 
-    def _join(self, problem: Problem, formula: Formula, context: Context) -> Join | None:
-        if (table := self.area_table(context)) is None:
-            return None
-        key = table.find(key_of(table, problem.categories()))
-        columns = [column for column in table.frame.columns if column != key]
-        if self.model:
-            named = {
-                matching_name(name, columns) for effect in formula.effects for name in effect.names
-            }
-            groups = {
-                matching_name(name, columns) or name
-                for effect in formula.effects
-                for name in effect.group
-            }
-            return join(
-                problem,
-                table,
-                [column for column in columns if column in named],
-                codes=groups,
-            )
-        predictors = [column for column in columns if not _numbers_the_rows(table, column)]
-        areas = join(problem, table, predictors)
-        # A column that only names the areas again says nothing more of them.
-        count = len(problem.population.cells([(areas.key,)])[0])
-        kept = {
-            name: variable
-            for name, variable in areas.variables.items()
-            if not isinstance(variable, Category) or len(variable.levels) < count
-        }
-        return Join(areas.key, kept, {name: areas.columns[name] for name in kept})
-
-
-def _neighbours(table: Dataset, category: Category, problem: Problem) -> Neighbours:
-    columns = table.frame.columns
-    if len(columns) > 2:
-        columns = [column for column in columns if not _numbers_the_rows(table, column)]
-    return Neighbours(table, columns, category, problem)
-
 
 def _usual_effect(term: Term, variables: Mapping[str, object]) -> Effect:
     """A varying intercept for a cross or for over two levels, and otherwise a fixed effect."""
     variable = variables[term[0]]
     has_many_levels = isinstance(variable, Category) and len(variable.levels) > 2
     return Effect(group=term) if len(term) > 1 or has_many_levels else Effect(term)
-
-
-def _numbers_the_rows(table: Dataset, column: str) -> bool:
-    """As pandas and R do when they save a table."""
-    is_unnamed = re.fullmatch(r"column_1|Unnamed: 0|index|id", column, re.IGNORECASE)
-    return bool(is_unnamed) and table.column(column).is_unique().all()
 
 
 def _require_steps(effect: Effect, variable: object) -> None:

@@ -15,6 +15,7 @@ from evenhand.toolkit import (
     covered,
     independent_rows,
     listing,
+    pseudo_likelihood,
     require_support,
     usage,
 )
@@ -68,7 +69,9 @@ def full_table(problem: Problem, context: Context) -> FullTable:
         positions=np.arange(len(rows)),
         design=independent_rows(len(rows)),
     )
-    respondents = np.bincount(table.keys_of(problem.sample), minlength=size).astype(np.float64)
+    design = pseudo_likelihood(problem)
+    weights = design.weights if design else None
+    respondents = np.bincount(table.keys_of(problem.sample), weights, size).astype(np.float64)
     targets = targets_for(as_sample, problem.terms, context.note)
     return FullTable(respondents.reshape(shape), possible.reshape(shape), targets)
 
