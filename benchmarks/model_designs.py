@@ -102,22 +102,34 @@ def study(method: str, design: str, outcome: str, samples: int) -> None:
     for place, target in enumerate(["all", "group 1"] if found else []):
         estimates, errors, lower, upper = np.array(found)[:, place].T
         gaps = estimates - truths[place]
-        coverage = np.sum((lower <= truths[place]) & (truths[place] <= upper)) / samples
+        covers = (lower <= truths[place]) & (truths[place] <= upper)
         print(
             f"{method:<14}{design:<12}{outcome:<7}{target:<8}"
-            f"bias {gaps.mean():+.4f} ± {gaps.std() / np.sqrt(len(gaps)):.4f}  "
-            f"RMSE {np.sqrt(np.mean(gaps**2)):.4f}  mean se {errors.mean():.4f}  "
-            f"coverage {coverage:.1%}  failed {samples - len(found)}  {seconds:.1f} s a sample",
+            f"{figures(gaps, gaps**2, errors, covers, samples)}  {seconds:.1f} s a sample",
             flush=True,
         )
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("methods", nargs="+", metavar="METHOD")
+def figures(gaps, squares, errors, covers, samples: int) -> str:
+    """Each array has a value for every sample that did not fail."""
+    return (
+        f"bias {gaps.mean():+.4f} ± {gaps.std() / np.sqrt(len(gaps)):.4f}  "
+        f"RMSE {np.sqrt(squares.mean()):.4f}  mean se {errors.mean():.4f}  "
+        f"coverage {covers.sum() / samples:.1%}  failed {samples - len(gaps)}"
+    )
+
+
+def study_parser(description: str, designs: list[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--samples", type=int, default=100)
-    parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=DESIGNS)
+    parser.add_argument("--designs", nargs="+", choices=designs, default=designs)
     parser.add_argument("--outcomes", nargs="+", choices=OUTCOMES, default=OUTCOMES)
+    return parser
+
+
+if __name__ == "__main__":
+    parser = study_parser(__doc__, DESIGNS)
+    parser.add_argument("methods", nargs="+", metavar="METHOD")
     arguments = parser.parse_args()
     for method in arguments.methods:
         for design in arguments.designs:

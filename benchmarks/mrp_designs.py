@@ -5,13 +5,12 @@ python benchmarks/mrp_designs.py [--samples 100] [--designs ...] [--outcomes ...
 Each sample has a population of its own. A fit that fails counts as a miss.
 """
 
-import argparse
-
 import numpy as np
 import polars as pl
 from scipy.special import expit
 
 import evenhand as eh
+from model_designs import figures, study_parser
 
 AREAS = 30
 CLUSTERS = 900
@@ -19,7 +18,6 @@ CLUSTER_SIZE = 60
 DRAWN_CLUSTERS = 120
 RESPONDENTS = 2_000
 ON = ["area", "age", "sex"]
-OUTCOMES = ["number", "yes"]
 DESIGNS = ["weights", "strata", "clusters", "informative"]
 
 
@@ -84,22 +82,13 @@ def study(design: str, outcome: str, samples: int) -> None:
             covers = (table["lower"] <= truth) & (table["upper"] >= truth)
             own.append((gaps.mean(), (gaps**2).mean(), table["se"].mean(), covers.mean()))
     for target, own in found.items():
-        gaps, squares, errors, covers = np.array(own).T
         print(
-            f"{design:<12}{outcome:<7}{target:<6}"
-            f"bias {gaps.mean():+.4f} ± {gaps.std() / np.sqrt(len(gaps)):.4f}  "
-            f"RMSE {np.sqrt(squares.mean()):.4f}  mean se {errors.mean():.4f}  "
-            f"coverage {covers.sum() / samples:.1%}  failed {samples - len(own)}",
-            flush=True,
+            f"{design:<12}{outcome:<7}{target:<6}{figures(*np.array(own).T, samples)}", flush=True
         )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=100)
-    parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=DESIGNS)
-    parser.add_argument("--outcomes", nargs="+", choices=OUTCOMES, default=OUTCOMES)
-    arguments = parser.parse_args()
+    arguments = study_parser(__doc__, DESIGNS).parse_args()
     for design in arguments.designs:
         for outcome in arguments.outcomes:
             study(design, outcome, arguments.samples)

@@ -1,7 +1,7 @@
 import numpy as np
 
 from evenhand.plugin import Classifier, Context, DataError, Flags, PropensityModel, Rows, option
-from evenhand.toolkit import usage
+from evenhand.toolkit import stratified_folds, usage
 from evenhand_plugins.learners import HELP, Learner
 from evenhand_plugins.numerics.odds import log_odds
 
@@ -20,9 +20,7 @@ class CrossFitted(PropensityModel):
                 f"{fewest} rows on one side are too few to cross-fit.",
                 f"Use {usage('method', 'logit')}.",
             )
-        fold_of_row = np.empty(len(rows), dtype=np.intp)
-        order = np.lexsort([context.random.random(len(rows)), sampled])
-        fold_of_row[order] = np.arange(len(rows)) % self.folds
+        fold_of_row = stratified_folds(sampled, self.folds, context.random)
         learners = []
         held_out = np.empty(len(rows))
         for fold in range(self.folds):

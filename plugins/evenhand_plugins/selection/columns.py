@@ -11,7 +11,7 @@ from evenhand_plugins.numerics.design_matrix import DesignMatrix
 MAX_COLUMNS = 2_000
 
 
-class Columns:
+class LassoColumns:
     """The main effects: a constant, every level, the standardised quantities and their squares."""
 
     def __init__(self, rows: Rows) -> None:

@@ -12,9 +12,9 @@ from evenhand.plugin import (
     Selector,
     option,
 )
-from evenhand.toolkit import Feature, stack_rows
+from evenhand.toolkit import Feature, stack_rows, stratified_folds
 from evenhand_plugins.numerics.patterns import find_patterns
-from evenhand_plugins.selection.columns import Columns
+from evenhand_plugins.selection.columns import LassoColumns
 
 _LARGE_LEVEL = 0.05
 
@@ -47,7 +47,7 @@ class Lasso(Selector):
 
     def rank(self, problem: Problem, context: Context) -> list[Choice]:
         stack = stack_rows(problem, problem.names, context)
-        columns = Columns(stack.rows)
+        columns = LassoColumns(stack.rows)
         allowed = columns.pairs(self.pairs) & self._are_common(columns, stack.sampled)
         fits = {
             "selection": self._fit(
@@ -82,7 +82,7 @@ class Lasso(Selector):
             choices.append(Choice(feature.term, score, f"LASSO of {' and '.join(sizes)}", feature))
         return sorted(choices, key=lambda choice: -choice.score)
 
-    def _are_common(self, columns: Columns, sampled: Flags) -> Flags:
+    def _are_common(self, columns: LassoColumns, sampled: Flags) -> Flags:
         """A feature must leave respondents on both of its sides, or no weights could balance it."""
         from evenhand_plugins.numerics.lasso import moments
 
@@ -117,11 +117,10 @@ class Lasso(Selector):
             return {}
         # Folds with equal shares of the respondents, so that they differ by their fit alone.
         strata = response if binomial else np.zeros(len(rows))
-        order = np.lexsort([context.random.random(len(rows)), strata])
-        fold_weights = np.zeros((self.folds, len(rows)))
-        fold_weights[np.arange(len(rows)) % self.folds, order] = rows.weights[order]
+        fold_of_row = stratified_folds(strata, self.folds, context.random)
+        fold_weights = (fold_of_row == np.arange(self.folds)[:, None]) * rows.weights
         rows, response, fold_weights = _merge_alike(rows, response, fold_weights)
-        columns = Columns(rows)
+        columns = LassoColumns(rows)
         data = LassoInput(
             columns.design,
             columns.squared(),

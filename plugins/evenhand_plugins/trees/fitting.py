@@ -69,11 +69,8 @@ def _axes(rows: Rows, options: TreeOptions, soft: bool) -> dict[str, Levels | Sc
 def _offset_and_scale(outcome: Outcome, likelihood: PseudoLikelihood | None) -> tuple[float, float]:
     from scipy.special import ndtri
 
-    weights = None if likelihood is None else likelihood.weights
-    mean = np.average(outcome.values, weights=weights)
-    if outcome.is_share:
-        return float(ndtri(mean)), 1.0
-    return float(mean), math.sqrt(np.average((outcome.values - mean) ** 2, weights=weights))
+    mean, sd = outcome.mean_and_sd(likelihood.weights if likelihood else None)
+    return (float(ndtri(mean)), 1.0) if outcome.is_share else (mean, sd)
 
 
 def _prior(outcome: Outcome, leaf_sd: float, options: TreeOptions, soft: bool) -> Prior:

@@ -74,6 +74,7 @@ class Calibrate(Weighter):
             )
         squares = [(name, name) for name in problem.quantities() if self.squares]
         terms = list(dict.fromkeys([*problem.terms, *squares]))
+        relaxed = self._relaxed(problem, terms)
         if self.pool or self.stages == 2:
             if self.penalty or (bounds and self.stages == 2):
                 raise UsageError(
@@ -81,7 +82,6 @@ class Calibrate(Weighter):
                 )
             stages = papers_stages(problem, terms, self.pool, self.stages, context)
             return meet_in_turn(problem, stages, DISTANCES[self.distance], context)
-        relaxed = self._relaxed(problem, terms)
         exact = [term for term in terms if term not in relaxed]
         targets = targets_for(problem, exact, context.note, relaxed=relaxed, penalty=self.penalty)
         return meet(targets, DISTANCES[self.distance], context)

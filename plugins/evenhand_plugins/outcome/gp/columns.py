@@ -22,7 +22,7 @@ _NONE = np.arange(0)
 
 
 @dataclass(frozen=True)
-class Columns:
+class ProcessColumns:
     """In order: the intercept, the factors' levels, the effects' functions, and their products.
 
     `clusters` has the prior precision of each cluster's effect. They are the first factor.
@@ -34,7 +34,7 @@ class Columns:
     products: Products = field(default_factory=lambda: Products(_NONE, _NONE, np.zeros(0)))
 
     @classmethod
-    def of(cls, effects: Effects, rows: Rows, cluster_weights: Floats) -> Columns:
+    def of(cls, effects: Effects, rows: Rows, cluster_weights: Floats) -> ProcessColumns:
         counts = [math.prod(_shape(rows, term)) for term in effects.factors]
         mean = cluster_weights.mean() if len(cluster_weights) else 1.0
         return cls(effects, counts, cluster_weights / mean)
@@ -61,7 +61,7 @@ class Columns:
         families = np.repeat([2, 0, 1], [1, len(widths), len(distinct)])
         return Groups(of_column, precisions, families, expected)
 
-    def with_pairs(self, log_variances: Floats, crosses: Sequence[Term]) -> Columns:
+    def with_pairs(self, log_variances: Floats, crosses: Sequence[Term]) -> ProcessColumns:
         """The products of the functions that matter most by themselves, and any asked for."""
         tabled = self.effects.tabled
         if not tabled:

@@ -15,7 +15,7 @@ from evenhand.plugin import (
 from evenhand.toolkit import PseudoLikelihood, looks_normal, pseudo_likelihood, usage
 from evenhand_plugins.numerics.odds import flattened, log_odds
 from evenhand_plugins.numerics.variance_components import Regression, State
-from evenhand_plugins.outcome.gp.columns import Columns
+from evenhand_plugins.outcome.gp.columns import ProcessColumns
 from evenhand_plugins.outcome.gp.effects import Effects
 from evenhand_plugins.outcome.gp.predictor import ProcessPredictor
 from evenhand_plugins.outcome.levels import model_levels
@@ -58,15 +58,14 @@ def _fit(
 ) -> Predictor:
     """Main effects first, since their scales say which pairs are worth having."""
     likelihood = design or PseudoLikelihood(np.ones(len(rows)), None)
-    mean = float(np.average(outcome.values, weights=likelihood.weights))
-    spread = float(np.sqrt(np.average((outcome.values - mean) ** 2, weights=likelihood.weights)))
+    mean, spread = outcome.mean_and_sd(likelihood.weights)
     response = outcome.values if outcome.is_share else (outcome.values - mean) / spread
-    columns = Columns.of(effects, rows, likelihood.cluster_weights)
+    columns = ProcessColumns.of(effects, rows, likelihood.cluster_weights)
     _require_few(columns)
     variances = np.array([_MAIN_EFFECTS / max(columns.main_groups, 1), _PAIRS, _CLUSTERS])
     expected = np.log(variances * (_LOG_ODDS if outcome.is_share else 1))
 
-    def fit_from(known: State, columns: Columns) -> tuple[Regression, State]:
+    def fit_from(known: State, columns: ProcessColumns) -> tuple[Regression, State]:
         matrix = columns.matrix(rows, likelihood.cluster_of_row)
         groups = columns.groups(expected)
         log_variances = known.centres[groups.family_of_group]
@@ -97,7 +96,7 @@ def _fit(
     return predictor
 
 
-def _require_few(columns: Columns) -> None:
+def _require_few(columns: ProcessColumns) -> None:
     *smaller, _ = sorted([len(columns.clusters), *columns.level_counts])
     count = sum(smaller) + sum(len(effect.variances) for effect in columns.effects.tabled)
     if count > _MOST_COLUMNS:

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.plugin import Floats, Integers, Predictor, Rows
 from evenhand.toolkit import Totals
-from evenhand_plugins.outcome.gp.columns import Columns
+from evenhand_plugins.outcome.gp.columns import ProcessColumns
 
 
 class ProcessPredictor(Predictor):
@@ -15,7 +15,7 @@ class ProcessPredictor(Predictor):
 
     chains = 4  # The draws are independent, so any split will do.
 
-    def __init__(self, columns: Columns, coefficients: Floats, noise: Floats | None) -> None:
+    def __init__(self, columns: ProcessColumns, coefficients: Floats, noise: Floats | None) -> None:
         self._columns = columns
         self._coefficients = coefficients
         self.draws = len(coefficients)
@@ -23,7 +23,7 @@ class ProcessPredictor(Predictor):
 
     def predict(self, rows: Rows) -> Any:
         if self.noise is None:
-            return (np.concatenate([own for _, own in self._leanings(rows)]).T[None] + 1) / 2
+            return (np.concatenate([own for _, own in self._signed_chances(rows)]).T[None] + 1) / 2
         blocks = self._columns.matrix(rows).times_each(self._coefficients)
         return np.concatenate([values for _, values in blocks]).T[None]
 
@@ -34,16 +34,16 @@ class ProcessPredictor(Predictor):
             totals = self._columns.matrix(rows).group_totals(rows.weights, groups, count)
             return Totals((self._coefficients @ totals.T)[None], self.noise_totals(rows, edges))
         sums, squares = np.zeros((2, count, self.draws))
-        for stretch, leanings in self._leanings(rows):
+        for stretch, signed in self._signed_chances(rows):
             present = np.unique(groups[stretch])
             members = (present[:, None] == groups[stretch]) * rows.weights[stretch]
             members = members.astype(np.float32)
-            sums[present] += members @ leanings
-            squares[present] += members @ np.square(leanings, out=leanings)
+            sums[present] += members @ signed
+            squares[present] += members @ np.square(signed, out=signed)
         units = np.bincount(groups, rows.weights)
         return Totals((units + sums.T)[None] / 2, (units - squares.T)[None] / 4)
 
-    def _leanings(self, rows: Rows) -> Iterator[tuple[slice, Any]]:
+    def _signed_chances(self, rows: Rows) -> Iterator[tuple[slice, Any]]:
         """Twice the chance less 1, as rows x draws. That takes one pass, and cannot overflow."""
         halves = (self._coefficients / 2).astype(np.float32)
         for stretch, scores in self._columns.matrix(rows).times_each(halves):
