@@ -167,6 +167,7 @@ def test_a_seed_gives_one_result_at_any_number_of_threads():
     ("options", "message"),
     [
         ({"model": "y ~ open('x') + (1|area)"}, "only name columns"),
+        ({"model": "y ~ age + age^2 + (1|area)"}, "power of a variable"),
         ({"model": "y ~ (1|area"}, "cannot be read"),
         ({"model": "z ~ (1|area)"}, "is of z, not y"),
         ({"order": "no,yes"}, "family=auto takes no order"),

@@ -167,4 +167,9 @@ def _terms(part: str, whole: str) -> list[Term]:
             f"The model may only name columns, not {computed[0].expr!r}.",
             "Make it a column first.",
         )
+    if re.search(r"\w\s*(\^|\*\*)", re.sub(r"`[^`]*`", "name", part)):
+        raise UsageError(
+            f"In the model {whole!r}, the power of a variable is only that variable.",
+            "Make it a column first.",
+        )
     return [tuple(factor.expr for factor in term) for term in terms]
