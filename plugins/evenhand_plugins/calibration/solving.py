@@ -35,6 +35,18 @@ from evenhand_plugins.numerics.distances import Distance, Limited
 _LEAST_SLOPE = 0.01
 
 
+def checked_distance(targets: Targets, kind: Callable[..., Distance]) -> Distance:
+    """The distance within the user's limits, once the targets are not plainly out of reach."""
+    require_within_limits(targets)
+    require_reachable(targets)
+    bounds = targets.problem.settings.bounds
+    distance = kind(*bounds) if bounds else kind()
+    if multiples := targets.problem.multiples:
+        distance = within_multiples(distance, targets.problem, *multiples)
+        require_compatible(distance, targets.problem)
+    return distance
+
+
 def meet(
     targets: Targets,
     kind: Callable[..., Distance],
@@ -45,13 +57,7 @@ def meet(
 
     With `added` columns the penalties are a prior, and the errors count the imbalance left.
     """
-    require_within_limits(targets)
-    require_reachable(targets)
-    bounds = targets.problem.settings.bounds
-    distance = kind(*bounds) if bounds else kind()
-    if multiples := targets.problem.multiples:
-        distance = within_multiples(distance, targets.problem, *multiples)
-        require_compatible(distance, targets.problem)
+    distance = checked_distance(targets, kind)
     calibration = calibration_to(targets.problem, targets.listed)
     if added:
         columns = added.for_rows(targets.problem.sample)
@@ -82,7 +88,7 @@ def meet(
         return calibration.solve_nearby(distance, point, bases, varied)
 
     def replicate(bases: Floats) -> Flags:
-        if targets.problem.households or multiples or added:
+        if targets.problem.households or targets.problem.multiples or added:
             return solve_nearby(bases)
         from evenhand_plugins.numerics.replication import solve_replicates
 

@@ -1,9 +1,10 @@
 """The calibration solver: Newton's method on the dual, for every distance and any bounds."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from evenhand.plugin import Flags, Floats, Integers
 from evenhand_plugins.numerics.design_matrix import DesignMatrix
 from evenhand_plugins.numerics.distances import Distance, Matrix
-from evenhand_plugins.numerics.gram import Gram
+from evenhand_plugins.numerics.gram import Gram, RoughGram
 from evenhand_plugins.numerics.household_matrix import HouseholdMatrix, Membership
 from evenhand_plugins.numerics.kernel_features import Columns, HouseholdMeans
 from evenhand_plugins.numerics.widened_matrix import WidenedMatrix
@@ -19,10 +20,14 @@ from evenhand_plugins.numerics.widened_matrix import WidenedMatrix
 TOLERANCE = 1e-10  # On each target, relative to it.
 _TOLERANCE_AT_STALL = 1e-8  # Rounding in sums over many rows can keep the first out of reach.
 _MAX_STEPS = 300
+_MAX_ROUGH_STEPS = 25
 _MAX_IDLE_STEPS = 40
 _MAX_HALVINGS = 60
 _NEARBY_TOLERANCE = 1e-9
 _MAX_NEARBY_STEPS = 30
+
+# A step that is too long overflows, and is then halved.
+_overflowing = partial(np.errstate, over="ignore", invalid="ignore", divide="ignore")
 
 
 class Iterate(NamedTuple):
@@ -119,29 +124,49 @@ class Calibration:
         self,
         distance: Distance,
         on_step: Callable[[], object] = lambda: None,
+        tolerance: float = TOLERANCE,
     ) -> Iterate | None:
-        with np.errstate(over="ignore", invalid="ignore"):
+        design = self.design
+        if isinstance(design, DesignMatrix) and design.is_dear_to_factorise and self.ridge.any():
+            # Rough steps nearly always arrive. Only exact ones can show that no weights exist.
+            steps = self._newton_steps(distance, self._rough_curvature, on_step)
+            for best in itertools.islice(steps, _MAX_ROUGH_STEPS):
+                if best.error <= tolerance:
+                    return best
+        steps = self._newton_steps(distance, self.curvature, on_step)
+        for best in itertools.islice(steps, _MAX_STEPS):
+            if best.error <= tolerance:
+                return best
+        return best if best.error <= _TOLERANCE_AT_STALL else None
+
+    def _newton_steps(
+        self,
+        distance: Distance,
+        curvature: Callable[[Iterate, Distance], Gram | RoughGram],
+        on_step: Callable[[], object],
+    ) -> Iterator[Iterate]:
+        """The best point so far, until the steps stall or prove the targets out of reach."""
+        with _overflowing():
             point = best = self._point(np.zeros(self.design.width), distance.start(len(self.base)))
-            gram = None
-            idle = 0
-            # Added columns make the curvature cost as much as ten steps.
-            fast_fall = 3 if isinstance(self.design, WidenedMatrix) else 200
-            for _ in range(_MAX_STEPS):
-                if best.error <= TOLERANCE or idle > _MAX_IDLE_STEPS:
-                    break
-                on_step()
-                gram = gram or self.curvature(point, distance)
+        gram = None
+        idle = 0
+        # Added columns make the curvature cost as much as ten steps.
+        fast_fall = 3 if isinstance(self.design, WidenedMatrix) else 200
+        while idle <= _MAX_IDLE_STEPS:
+            yield best
+            on_step()
+            with _overflowing():
+                gram = gram or curvature(point, distance)
                 step = gram.solve(point.gap)
                 directions = (step, point.coefficients)
                 if idle and any(self._proves_impossible(way, distance) for way in directions):
-                    break
+                    return
                 point = self._line_search(point, step, distance, best.error)
-                # While the error falls this fast, the curvature has not changed enough to be worth
-                # a new pass.
-                gram = gram if point.error < best.error / fast_fall else None
-                idle = 0 if point.error < 0.9 * best.error else idle + 1
-                best = min(best, point, key=lambda candidate: candidate.error)
-        return best if best.error <= _TOLERANCE_AT_STALL else None
+            # While the error falls this fast, the curvature has not changed enough to be worth a
+            # new pass.
+            gram = gram if point.error < best.error / fast_fall else None
+            idle = 0 if point.error < 0.9 * best.error else idle + 1
+            best = min(best, point, key=lambda candidate: candidate.error)
 
     def solve_nearby(
         self,
@@ -162,7 +187,7 @@ class Calibration:
             varied = replace(self, base=base, targets=own_targets)
             own = distance.in_replicate(base)
             point = varied._point(solution.coefficients, solution.ratios)
-            with np.errstate(over="ignore", invalid="ignore"):
+            with _overflowing():
                 for _ in range(_MAX_NEARBY_STEPS):
                     coefficients = point.coefficients + gram.solve(point.gap)
                     point = varied._point(coefficients, own.ratios(self.design, coefficients))
@@ -196,11 +221,15 @@ class Calibration:
         return Iterate(coefficients, ratios, weights, gap, math.inf if math.isnan(error) else error)
 
     def curvature(self, point: Iterate, distance: Distance) -> Gram:
+        return self.design.gram(self._pulls(point, distance), self.ridge)
+
+    def _rough_curvature(self, point: Iterate, distance: Distance) -> RoughGram:
+        return RoughGram(self.design.as_sparse(), self._pulls(point, distance), self.ridge)
+
+    def _pulls(self, point: Iterate, distance: Distance) -> Floats:
+        """How fast each weight moves with its score."""
         slopes = distance.slopes(point.ratios, floor=min(point.error, 1) / 100)
-        return self.design.gram(
-            point.weights if slopes is point.ratios else self.base * slopes,
-            self.ridge,
-        )
+        return point.weights if slopes is point.ratios else self.base * slopes
 
     def _line_search(
         self,

@@ -19,6 +19,10 @@ from evenhand.toolkit import chunks
 from evenhand_plugins.numerics.gram import Gram, factorise
 
 _MAX_BLOCK_CELLS = 512  # A pair of blocks then has a table that stays in the processor's cache.
+# With more blocks and fewer rows than these, one sparse product beats a pass for each pair.
+_MANY_BLOCKS = 12
+_FEW_ROWS = 20_000
+_COLUMNS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,13 @@ class Block:
         """From sums by cell, along the first axis, to sums by level."""
         return table if self.members is None else self.members.T @ table
 
+    @property
+    def columns_of_cells(self) -> Integers:
+        """As cells x factors."""
+        if self.members is None:
+            return self.columns[:, None]
+        return self.columns[np.nonzero(self.members)[1]].reshape(self.cells, -1)
+
     def tabulate(self, values: Floats) -> Floats:
         return np.bincount(self.keys, values, self.cells).astype(np.float64, copy=False)
 
@@ -51,6 +62,7 @@ class DesignMatrix:
 
     def __init__(self, factors: Sequence[Integers], sizes: Sequence[int], dense: Floats) -> None:
         self.dense = dense
+        self.factor_count = len(factors)
         self.levels = sum(sizes)
         self.width = self.levels + len(dense)
         starts = np.cumsum([0, *sizes])
@@ -104,12 +116,23 @@ class DesignMatrix:
         """X'WX + diag(ridge), ready to solve with."""
         return factorise(self.lead, *self.cross_products_beside(weights, self.lead), ridge)
 
+    @property
+    def is_dear_to_factorise(self) -> bool:
+        """Whether some hundreds of products with X cost less than a few factorisations of X'WX."""
+        entries = len(self.blocks[0].keys) * (self.factor_count + len(self.dense))
+        return (self.width - len(self.lead)) ** 3 > 5000 * max(entries, 5000)
+
     def leverages(self, weights: Floats, gram: Gram) -> Floats:
         """The diagonal of the hat matrix, X (X'WX)^-1 X'W."""
         whitening = gram.whitening()
         forms = 1 / gram.diagonal[self.blocks[0].keys] if len(gram.lead) else np.zeros(len(weights))
-        for column in whitening.T:
-            forms += self.times(column) ** 2
+        if self._prefers_sparse:
+            for start in range(0, whitening.shape[1], _COLUMNS_AT_ONCE):
+                some = self._sparse @ whitening[:, start : start + _COLUMNS_AT_ONCE]
+                forms += np.einsum("ij,ij->i", some, some)
+        else:
+            for column in whitening.T:
+                forms += self.times(column) ** 2
         return np.asarray(weights * forms)
 
     def cross_products(self, weights: Floats) -> Floats:
@@ -117,24 +140,15 @@ class DesignMatrix:
         return self.cross_products_beside(weights, np.arange(0))[1]
 
     def as_sparse(self) -> Any:
-        from scipy import sparse
-
-        members = (
-            sparse.eye_array(own.cells) if own.members is None else own.members
-            for own in self.blocks
-        )
-        blocks = [
-            sparse.csr_array(table)[own.keys]
-            for table, own in zip(members, self.blocks, strict=True)
-        ]
-        order = np.argsort(np.concatenate([block.columns for block in self.blocks]))
-        levels = sparse.hstack(blocks, format="csc")[:, order]
-        return sparse.hstack([levels, sparse.csc_array(self.dense.T)], format="csr")
+        return self._sparse
 
     def cross_products_beside(self, weights: Floats, lead: Integers) -> tuple[Floats, Floats]:
         """X'WX as the diagonal of the columns `lead`, and all the other columns."""
         first = self.blocks[0]
         rest = np.delete(np.arange(self.width), lead)
+        if self._prefers_sparse:
+            products = self._sparse.T @ (self._sparse * weights[:, None])
+            return products.diagonal()[lead], products.tocsc()[:, rest].toarray(order="C")
         # Rows of the matrix are all of X's columns; its columns leave out the leading factor.
         matrix = np.zeros((self.width, len(rest)))
         place = np.searchsorted(rest, np.arange(self.width))
@@ -174,6 +188,24 @@ class DesignMatrix:
                 )
         return tables[0][: len(lead)], matrix
 
+    @property
+    def _prefers_sparse(self) -> bool:
+        return len(self.blocks) > _MANY_BLOCKS and len(self.blocks[0].keys) < _FEW_ROWS
+
+    @cached_property
+    def _sparse(self) -> Any:
+        from scipy import sparse
+
+        columns = np.hstack([block.columns_of_cells[block.keys] for block in self.blocks])
+        columns.sort(axis=1)
+        starts = np.arange(0, columns.size + 1, self.factor_count)
+        levels = sparse.csr_array(
+            (np.ones(columns.size), columns.ravel(), starts), (len(columns), self.levels)
+        )
+        if not len(self.dense):
+            return levels
+        return sparse.hstack([levels, sparse.csr_array(self.dense.T)], format="csr")
+
     @cached_property
     def _pair_keys(self) -> dict[tuple[int, int], Integers]:
         pairs = itertools.combinations(enumerate(self.blocks), 2)
@@ -193,10 +225,10 @@ class DesignMatrix:
     ) -> Floats:
         parts = list(zip(self.blocks, tables, strict=True))
         if result is None:
-            result = tables[0].take(parts.pop(0)[0].keys)
+            result = tables[0].take(parts.pop(0)[0].keys, mode="wrap")
         for rows in chunks(len(result)):
             for block, table in parts:
-                operation(result[rows], table.take(block.keys[rows]), out=result[rows])
+                operation(result[rows], table.take(block.keys[rows], mode="wrap"), out=result[rows])
         return result
 
 
@@ -210,7 +242,8 @@ def _pack(sizes: Sequence[int], capacity: int) -> list[list[int]]:
         return math.prod(sizes[factor] for factor in group)
 
     order = sorted(range(len(sizes)), key=lambda factor: -sizes[factor])
-    for count in itertools.count(1):
+    too_large_to_share = sum(size**2 > capacity for size in sizes)
+    for count in itertools.count(max(too_large_to_share, 1)):
         groups: list[list[int]] = [[] for _ in range(count)]
         for factor in order:
             smallest = min(groups, key=lambda group: (cells(group), len(group)))

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evenhand.plugin import Floats, Integers
 
 _RIDGE = 1e-11  # Margins share their total, so X'WX is always singular.
+_NEGLIGIBLE = 100 * _RIDGE
+_MOST_FOR_NUMPY = 150  # Columns. Past this, scipy is worth its import time.
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,9 @@ class Gram:
 
     def whitening(self) -> Floats:
         """B, for which x' inverse x = the leading level's 1 / diagonal + |x'B|^2."""
-        sizes, directions = np.linalg.eigh(self.complement)
-        kept = sizes > 100 * _RIDGE
-        whitening = np.empty((len(self.lead) + len(self.rest), np.count_nonzero(kept)))
-        whitening[self.rest] = directions[:, kept] / np.sqrt(sizes[kept]) / self.scale[:, None]
+        root = _inverse_root(self.complement)
+        whitening = np.empty((len(self.lead) + len(self.rest), root.shape[1]))
+        whitening[self.rest] = root / self.scale[:, None]
         whitening[self.lead] = -self.coupling @ whitening[self.rest]
         return whitening
 
@@ -59,7 +61,7 @@ class Gram:
         return deviates
 
     def _solve_complement(self, right: Floats) -> Floats:
-        if len(right) <= 150:
+        if len(right) <= _MOST_FOR_NUMPY:
             return np.asarray(np.linalg.solve(self.complement, right))
         from scipy.linalg import lu_solve
 
@@ -67,10 +69,45 @@ class Gram:
 
     @cached_property
     def _factors(self) -> object:
-        """Worth scipy's import time only where the system is large."""
         from scipy.linalg import lu_factor
 
         return lu_factor(self.complement, check_finite=False)
+
+
+class RoughGram(NamedTuple):
+    """X'WX + diag(ridge), never formed. Conjugate gradients solve with it to about a digit."""
+
+    rows: Any  # X, sparse.
+    weights: Floats
+    ridge: Floats
+
+    def solve(self, right: Floats) -> Floats:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        rows, weights, ridge = self
+        columns = rows.T
+        diagonal = columns.power(2) @ weights + ridge
+        diagonal[diagonal == 0] = 1
+        shape = (len(right), len(right))
+        matrix = LinearOperator(shape, lambda b: columns @ (weights * (rows @ b)) + ridge * b)
+        preconditioner = LinearOperator(shape, lambda gap: gap / diagonal)
+        return np.asarray(cg(matrix, right, rtol=0.1, maxiter=200, M=preconditioner)[0])
+
+
+def _inverse_root(square: Floats) -> Floats:
+    """B, for which BB' inverts the square in the directions where it is not singular."""
+    if len(square) <= _MOST_FOR_NUMPY:
+        sizes, directions = np.linalg.eigh(square)
+        kept = sizes > _NEGLIGIBLE
+        return np.asarray(directions[:, kept] / np.sqrt(sizes[kept]))
+    from scipy.linalg.lapack import dpstrf, dtrtri
+
+    # Pivoted Cholesky finds the rank at a tenth of the eigenvalues' cost.
+    upper, pivots, rank, _ = dpstrf(square - _RIDGE * np.eye(len(square)), tol=_NEGLIGIBLE)
+    root = np.zeros((len(square), rank))
+    if rank:
+        root[pivots[:rank] - 1] = np.triu(dtrtri(upper[:rank, :rank])[0])
+    return root
 
 
 def factorise(lead: Integers, diagonal: Floats, matrix: Floats, ridge: Floats) -> Gram:

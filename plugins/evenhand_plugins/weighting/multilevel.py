@@ -1,14 +1,19 @@
 import itertools
+from bisect import bisect_left
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from evenhand.plugin import Context, Need, Problem, Weighter, Weights, option, targets_for
 from evenhand.toolkit import Targets, counted, usage
-from evenhand_plugins.calibration.solving import meet
+from evenhand_plugins.calibration.constraints import calibration_to
+from evenhand_plugins.calibration.infeasibility import explain_failure
+from evenhand_plugins.calibration.solving import checked_distance, meet
 from evenhand_plugins.numerics.distances import Linear
 
 _PENALTIES = (10_000, 3000, 1000, 300, 100, 30, 10, 3, 1)
+_TO_COMPARE = 1e-5  # The tolerance of fits that serve only to compare penalties.
 
 
 class MultilevelCalibration(Weighter):
@@ -44,11 +49,7 @@ class MultilevelCalibration(Weighter):
         problem = problem.banded(context.note) if self.select else problem
         if self.penalty:
             return self, problem
-        imbalances = np.array(
-            [replace(self, penalty=penalty)._imbalance(problem, context) for penalty in _PENALTIES],
-        )
-        gains = imbalances[0] - imbalances
-        penalty = _PENALTIES[int(np.argmax(gains >= self.reduction * gains.max()))]
+        penalty = self._largest_sufficient_penalty(problem, context)
         context.note(
             f"Chose the penalty {penalty}, the largest that gains {self.reduction:.0%} of the "
             "possible balance.",
@@ -81,15 +82,25 @@ class MultilevelCalibration(Weighter):
             penalty=self.penalty or 0.0,
         )
 
-    def _imbalance(self, problem: Problem, context: Context) -> float:
-        targets = self._targets(problem, context)
-        weights = meet(targets, _not_negative, context).values[targets.kept]
-        return float(
-            sum(
-                np.square(np.bincount(margin.cell_of_row, weights) - margin.cells.counts).sum()
-                for margin in targets.margins
-            ),
-        )
+    def _largest_sufficient_penalty(self, problem: Problem, context: Context) -> int:
+        targets = replace(self, penalty=1.0)._targets(problem, context)
+        distance = checked_distance(targets, _not_negative)
+        calibration = calibration_to(targets.problem, targets.listed)
+
+        @cache
+        def imbalance(penalty: int) -> float:
+            penalised = replace(calibration, ridge=penalty * calibration.ridge)
+            point = penalised.optimum(distance, lambda: context.progress("fitting"), _TO_COMPARE)
+            if point is None:
+                raise explain_failure(targets, distance, context)
+            return float(np.square(penalised.ridge * point.coefficients).sum())
+
+        def gain(penalty: int) -> float:
+            return imbalance(_PENALTIES[0]) - imbalance(penalty)
+
+        # The gain grows as the penalty falls.
+        enough = self.reduction * gain(_PENALTIES[-1])
+        return _PENALTIES[bisect_left(_PENALTIES, enough, hi=len(_PENALTIES) - 1, key=gain)]
 
 
 def _not_negative(lower: float = 0.0, upper: float = np.inf) -> Linear:

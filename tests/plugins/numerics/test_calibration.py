@@ -255,3 +255,43 @@ def test_feasible_targets_are_met_within_bounds_by_the_nearest_weights(
     found = case.base @ divergence(distance, ratios.clip(distance.lower, distance.upper))
     known = case.base @ divergence(distance, case.feasible / case.base)
     assert found <= known * (1 + 1e-6)
+
+
+def many_margins(rows=300, factors=30, levels=20):
+    """More columns than rows, in too many blocks for a pass over each pair."""
+    random = np.random.default_rng(0)
+    codes = random.integers(0, levels, (factors, rows))
+    dense = np.hstack([np.eye(levels)[own] for own in codes])
+    return codes, dense, random.uniform(1, 2, rows), random.uniform(1, 2, rows)
+
+
+def test_many_relaxed_margins_give_ridge_regression_without_a_factorisation(monkeypatch):
+    codes, dense, base, feasible = many_margins()
+    penalties = [0.0] + [5.0] * (len(codes) - 1)
+    margins = [
+        Constraint(own, np.bincount(own, feasible), penalty)
+        for own, penalty in zip(codes, penalties, strict=True)
+    ]
+    calibration = Calibration.of(base, feasible.sum(), margins)
+    gram = dense.T @ (base[:, None] * dense) + np.diag(calibration.ridge)
+    expected = base * (1 + dense @ np.linalg.solve(gram, dense.T @ (feasible - base)))
+    monkeypatch.delattr(Calibration, "curvature")
+    assert_allclose(calibration.solve(Linear()), expected, rtol=1e-7)
+
+
+def test_many_relaxed_margins_do_not_hide_an_exact_one_that_is_out_of_reach():
+    codes, _, base, _ = many_margins()
+    margins = [Constraint(own, np.bincount(own, base), 5.0) for own in codes[1:]]
+    tilt = np.where(codes[0] == 0, 3.0, 1.0)
+    tilted = base * tilt * base.sum() / (base @ tilt)
+    margins.append(Constraint(codes[0], np.bincount(codes[0], tilted)))
+    assert Calibration.of(base, base.sum(), margins).solve(Linear(0.5, 2)) is None
+
+
+def test_the_leverages_of_many_redundant_margins_are_those_of_the_hat_matrix():
+    codes, dense, base, _ = many_margins(rows=600, factors=14, levels=25)
+    margins = [Constraint(own, np.bincount(own, base)) for own in codes]
+    calibration = Calibration.of(base, base.sum(), margins)
+    rooted = np.sqrt(base)[:, None] * dense
+    expected = (rooted @ np.linalg.pinv(rooted, 1e-10)).diagonal()
+    assert_allclose(calibration.design.leverages(base, calibration.base_gram), expected, rtol=1e-7)
