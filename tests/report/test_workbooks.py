@@ -35,13 +35,22 @@ def test_values_are_kept(tmp_path, values, expected):
     assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["A2"].value == expected
 
 
+def test_a_workbook_too_large_to_hold_has_the_same_cells(tmp_path, monkeypatch):
+    table = pl.DataFrame({"text": ["=1+1", None, " a<b "], "number": [0.1 + 0.2, 7.0, None]})
+    monkeypatch.setattr("evenhand.report.spreadsheet._MOST_CELLS_HELD", 0)
+    write_workbook(table, tmp_path / "out.xlsx")
+    cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active.values
+    assert list(cells) == [("text", "number"), *table.rows()]
+    assert [path.name for path in tmp_path.iterdir()] == ["out.xlsx"]
+
+
 def test_an_id_of_twelve_digits_is_shown_in_full(tmp_path):
     write_workbook(pl.DataFrame({"id": [123456789012.0]}), tmp_path / "out.xlsx")
     assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["A2"].number_format == "0"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="This system has no limit on a file's size")
-@pytest.mark.parametrize("rows", [2, 2000])
+@pytest.mark.parametrize("rows", [2, 600_000])
 def test_a_full_disk_is_one_line_and_leaves_nothing(tmp_path, rows):
     (tmp_path / "in.csv").write_text("x\n" + "1\n" * rows)
     limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, time
 from functools import partial
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import polars as pl
@@ -26,7 +27,9 @@ def read_sheet(path: Path, source: Source) -> Contents:
     rows = rows[: len(rows) - footnotes(_texts(rows[-PROBE_ROWS:]))]
     # A table need not start in the first column, nor have its columns side by side.
     used = [
-        place for place, cells in enumerate(zip(*rows, strict=True)) if any(map(_is_filled, cells))
+        place
+        for place in range(len(rows[0]) if rows else 0)
+        if any(_is_filled(row[place]) for row in rows)
     ]
     header = read_header(
         _texts([[row[place] for place in used] for row in rows[:PROBE_ROWS]]),
@@ -51,7 +54,7 @@ def read_sheet(path: Path, source: Source) -> Contents:
 
 
 def _is_filled(cell: object) -> bool:
-    return cell != "" and not str(cell).isspace()
+    return not isinstance(cell, str) or bool(cell.strip())
 
 
 def _texts(rows: Sequence[Sequence[object]]) -> list[list[str]]:
@@ -88,22 +91,21 @@ def _cells(path: Path, source: Source) -> list[list[Any]]:
 def _column(cells: Sequence[Any]) -> pl.Series:
     from python_calamine import CellError
 
-    kinds = {type(cell) for cell in cells if cell != ""}
+    filled = [None if cell == "" else cell for cell in cells] if "" in cells else cells
+    kinds = set(map(type, filled)) - {NoneType}
     if CellError in kinds:
         # As in a CSV, they stay as text, and fail once the column is used. #N/A is a blank.
         values = [cell.value if isinstance(cell, CellError) else cell for cell in cells]
         return _column(["" if value == "#N/A" else value for value in values])
     if kinds and kinds <= {int, float}:
-        return whole_if_possible(
-            pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64),
-        )
+        return whole_if_possible(pl.Series(filled, dtype=pl.Float64))
     if kinds == {date, datetime}:
         # A timestamp at midnight is read as a date.
         return _column(
             [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells],
         )
     if len(kinds) == 1:
-        return pl.Series([None if cell == "" else cell for cell in cells])
+        return pl.Series(filled)
     return pl.Series(list(map(_text, cells)), dtype=pl.String)
 
 

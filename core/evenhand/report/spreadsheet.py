@@ -12,6 +12,7 @@ from evenhand.tables.atomic_files import draft_of
 
 _MAX_ROWS = 1_048_576
 _MAX_COLUMNS = 16_384
+_MOST_CELLS_HELD = 1_000_000  # Holding them takes about 200 MB, and saves a quarter of the time.
 
 
 class Style(NamedTuple):
@@ -46,15 +47,16 @@ class Style(NamedTuple):
 
 
 @contextlib.contextmanager
-def new_workbook(path: Path) -> Iterator[Any]:
-    """Each sheet must be written from the top down, since only one row is kept in memory."""
+def new_workbook(path: Path, cells: int) -> Iterator[Any]:
+    """Each sheet must be written from the top down, since with many `cells` one row is held."""
     import xlsxwriter
 
     with draft_of(path) as draft:
         # An archive that fails on a disk prints a traceback when it is collected, so it is built in
         # memory.
         archive = io.BytesIO()
-        options = {"constant_memory": True, "use_zip64": True, "tmpdir": draft.parent}
+        mode = "in_memory" if cells <= _MOST_CELLS_HELD else "constant_memory"
+        options = {mode: True, "use_zip64": True, "tmpdir": draft.parent}
         book = xlsxwriter.Workbook(archive, options)
         try:
             yield book
@@ -66,8 +68,9 @@ def new_workbook(path: Path) -> Iterator[Any]:
             raise cause from None
         finally:
             for sheet in book.worksheets():
-                with contextlib.suppress(OSError):
-                    sheet.row_data_fh.close()
+                if sheet.row_data_fh:
+                    with contextlib.suppress(OSError):
+                        sheet.row_data_fh.close()
         draft.write_bytes(archive.getbuffer())
 
 

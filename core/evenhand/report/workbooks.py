@@ -1,5 +1,6 @@
 """Tables and crosstabs as Excel workbooks."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from functools import partial
@@ -26,7 +27,7 @@ type _CellWriter = Callable[[int, int, Any, Any], object]  # Takes a row, column
 
 
 def write_workbook(table: pl.DataFrame, path: Path, header: Sequence[str] = ()) -> None:
-    with new_workbook(path) as book:
+    with new_workbook(path, math.prod(table.shape)) as book:
         _fill(book, book.add_worksheet("Sheet1"), table, header)
 
 
@@ -34,7 +35,7 @@ def write_crosstab(
     banners: Sequence[Banner], tables: Mapping[str, pl.DataFrame], path: Path
 ) -> None:
     """The contents and the banners, and then a sheet for each table that has rows."""
-    with new_workbook(path) as book:
+    with new_workbook(path, sum(math.prod(table.shape) for table in tables.values())) as book:
         add_banner_sheets(book, banners)
         for name, table in tables.items():
             if table.height:
