@@ -88,9 +88,9 @@ def _by_hash(column: pl.Series) -> tuple[Integers, list[Any]]:
     codes: Integers = np.empty(len(hashes), dtype=np.uint16)
     wrong = np.empty(len(hashes), dtype=bool)
     for rows in chunks(len(hashes)):
-        guess = table.take(hashes[rows] & (_SLOTS - 1))
+        guess = table.take(hashes[rows] & (_SLOTS - 1), mode="wrap")
         codes[rows] = guess
-        wrong[rows] = common.take(guess) != hashes[rows]
+        wrong[rows] = common.take(guess, mode="wrap") != hashes[rows]
     if len(missed := np.flatnonzero(wrong)):
         found, rare_rows, rare_codes = np.unique(
             hashes[missed],

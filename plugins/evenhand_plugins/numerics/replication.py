@@ -90,7 +90,7 @@ def _sum_patterns(group: Floats, pattern_of_row: Integers, sums: Floats) -> None
 @kernel
 def _apply_ratios(group: Floats, keys: Integers, pattern_of_row: Integers, ratios: Ratios) -> None:
     for row in range(len(pattern_of_row)):
-        _fill_line(keys[pattern_of_row[row]], ratios)
+        _fill_line(keys, pattern_of_row[row], ratios)
         for lane in range(len(group)):
             group[lane, row] *= ratios.line[lane]
 
@@ -99,27 +99,32 @@ def _apply_ratios(group: Floats, keys: Integers, pattern_of_row: Integers, ratio
 def _weigh_patterns(keys: Integers, ratios: Ratios, base: Floats, sums: Floats) -> None:
     """One pass for all lanes: each pattern's weights into its cells' sums."""
     line = ratios.line
-    for pattern in range(len(keys)):
-        _fill_line(keys[pattern], ratios)
-        start = base[pattern]
-        for key in keys[pattern]:
-            cell = sums[key]
-            for lane in range(len(line)):
-                cell[lane] += start[lane] * line[lane]
+    lanes = np.uint64(len(line))
+    for pattern in range(np.uint64(len(keys))):
+        _fill_line(keys, pattern, ratios)
+        for lane in range(lanes):
+            line[lane] *= base[pattern, lane]
+        for block in range(np.uint64(keys.shape[1])):
+            key = keys[pattern, block]
+            for lane in range(lanes):
+                sums[key, lane] += line[lane]
 
 
 @step
-def _fill_line(keys: Integers, ratios: Ratios) -> None:
+def _fill_line(keys: Integers, pattern: int, ratios: Ratios) -> None:
     # A count of lanes that the compiler cannot see keeps these loops whole, and so vectorised.
-    line = ratios.line
-    lower = ratios.lower
-    upper = ratios.upper
-    for lane in range(len(line)):
-        line[lane] = 1.0
-    for key in keys:
-        entry = ratios.tables[key]
-        for lane in range(len(line)):
-            line[lane] = line[lane] * entry[lane] if ratios.multiply else line[lane] + entry[lane]
-    for lane in range(len(line)):
-        ratio = line[lane] if line[lane] > lower else lower
-        line[lane] = ratio if ratio < upper else upper
+    # Unsigned indices spare the test for negative ones.
+    tables, multiply, lower, upper, line = ratios
+    lanes = np.uint64(len(line))
+    key = keys[pattern, 0]
+    for lane in range(lanes):
+        line[lane] = tables[key, lane] if multiply else 1 + tables[key, lane]
+    for block in range(1, keys.shape[1]):
+        key = keys[pattern, block]
+        for lane in range(lanes):
+            entry = tables[key, lane]
+            line[lane] = line[lane] * entry if multiply else line[lane] + entry
+    if lower > (0 if multiply else -np.inf) or upper < np.inf:
+        for lane in range(lanes):
+            ratio = line[lane] if line[lane] > lower else lower
+            line[lane] = ratio if ratio < upper else upper

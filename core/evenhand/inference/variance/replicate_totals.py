@@ -54,4 +54,4 @@ def replicate_totals(
 
 def _gather(arrays: Sequence[Floats], stretch: slice, order: Integers, out: Floats) -> None:
     for array, own in zip(arrays, out, strict=False):
-        array[stretch].take(order, out=own[: len(order)], mode="clip")
+        array[stretch].take(order, out=own[: len(order)], mode="wrap")

@@ -78,6 +78,8 @@ class TreeChain:
             sparse,
             slides,
             kept,
+            hard=None if self.prior.soft else True,
+            soft=True if self.prior.soft else None,
         )
         return TreeDraws.join([kept._replace(terms=kept.terms[:used])])
 
@@ -93,9 +95,14 @@ def sample(
     sparse: bool,
     slides: bool,
     kept: TreeDraws,
+    hard: bool | None,
+    soft: bool | None,
 ) -> int:
-    """Fill `kept` with every `thinning`th sweep, and return the number of terms written."""
-    used = 0
+    """Fill `kept` with every `thinning`th sweep, and return the number of terms written.
+
+    One of `hard` and `soft` is None, which spares numba compiling that kind of tree.
+    """
+    used = int(np.int64(0))  # A plain 0 would compile `record_terms` twice.
     for draw in range(len(kept.variances)):
         for _ in range(thinning):
             if prior.probit:
@@ -103,7 +110,12 @@ def sample(
             draw_noise(data, prior, state, random)
             if len(state.clusters):
                 draw_cluster_effects(data, state, random)
-            _backfit_trees(data, prior, state, scratch, random, slides)
+            # Each tree in turn, given what the others leave unexplained.
+            for index in range(len(state.nodes)):
+                if hard is not None:
+                    update_hard_tree(index, data, prior, state, scratch, random, slides)
+                if soft is not None:
+                    update_soft_tree(index, data, prior, state, scratch, random, slides)
             if sparse:
                 update_concentration(state, random)
         start = used
@@ -124,20 +136,3 @@ def _average_over_clusters(terms: Array, data: TrainingData, prior: Prior, state
         for term in terms:
             term.coefficient *= flattening
         terms[0].coefficient += (flattening - 1) * data.offset
-
-
-@step
-def _backfit_trees(
-    data: TrainingData,
-    prior: Prior,
-    state: State,
-    scratch: Scratch,
-    random: np.random.Generator,
-    slides: bool,
-) -> None:
-    """Draw each tree in turn, given what the others leave unexplained."""
-    for index in range(len(state.nodes)):
-        if prior.soft:
-            update_soft_tree(index, data, prior, state, scratch, random, slides)
-        else:
-            update_hard_tree(index, data, prior, state, scratch, random, slides)
