@@ -50,8 +50,8 @@ def replicates(sizes: tuple[int, ...]):
         ours,
         f"svy {version('svy')}",
         theirs,
-        10,
-        21,
+        20,
+        9,
     )
 
 

@@ -116,7 +116,7 @@ if __name__ == "__main__":
             "s3": lambda: against_dbarts(
                 "Scenario 3",
                 *scenario_3(3000),
-                {"bart": 20, "sbart": 8},
+                {"bart": 30, "sbart": 15},
                 1000,
                 5,
             ),

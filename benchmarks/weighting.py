@@ -200,7 +200,7 @@ def counting():
 if __name__ == "__main__":
     main(
         {
-            "rake": lambda: against_rimpy("Rake 1,000,000 rows", None, 3),
+            "rake": lambda: against_rimpy("Rake 1,000,000 rows", None, 5),
             "bounded": lambda: against_rimpy("The same within bounds", (0.45, 2.2), 2),
             "small": small_rake,
             "linear": linear_calibration,
