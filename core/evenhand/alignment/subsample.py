@@ -71,9 +71,9 @@ class Excerpt:
                 left -= (np.bincount(factor, weights * left) / sizes)[factor]
         return left
 
-    def deviations(self, values: Floats) -> Floats:
-        """Their squares add up to at least the variance of the subsample's total of the values."""
-        weights = self.rows.weights
+    def deviations(self, values: Floats, size: float) -> Floats:
+        """Their squares add up to at least the variance of a total over this many units."""
+        weights = self.rows.weights * (size / self.rows.weights.sum())
         return self.scales * weights * (values - np.average(values, weights=weights))
 
 

@@ -1,13 +1,13 @@
 """`within`: the groups' fits, mixed into one for the whole sample."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from evenhand.alignment.outcomes import Outcome
 from evenhand.alignment.population import Need
-from evenhand.arrays import Floats, Integers
+from evenhand.arrays import Flags, Floats, Integers
 from evenhand.errors import DataError, UsageError, explained, listing
 from evenhand.fits.groups import Group
 from evenhand.fits.model_fit import ModelFit
@@ -128,8 +128,9 @@ class _GroupWeighter:
                 made = _under(fitted, factors[fitted.problem.positions], context)
             rows = np.searchsorted(problem.positions, made.problem.positions)
             weights[rows] = made.weights * (self._sizes[code] / made.weights.sum())
-            parts.append((rows, made.result))
-        return joined_weights(weights, parts)
+            parts.append((rows, made))
+        joined = joined_weights(weights, [(rows, made.result) for rows, made in parts])
+        return replace(joined, replicate=joined_replicate(weights, problem, parts))
 
 
 def cells_of_groups(groups: Iterable[FittedWeights], problem: Problem) -> list[Integers]:
@@ -195,6 +196,32 @@ def joined_weights(weights: Floats, parts: Sequence[tuple[Integers, Weights]]) -
         ),
         linear_form=linear_form,
     )
+
+
+def joined_replicate(
+    weights: Floats,
+    whole: Problem,
+    parts: Sequence[tuple[Integers, FittedWeights]],
+) -> Callable[[Floats], Flags] | None:
+    """The parts' own shortcuts, which also count the error of any targets that are not exact."""
+    if not all(own.result.replicate for _, own in parts):
+        return None
+
+    def replicate(bases: Floats) -> Flags:
+        factors = bases / whole.base_weights
+        solved = np.ones(len(bases), dtype=bool)
+        for rows, _ in parts:
+            solved &= (factors[:, rows] > 0).any(axis=1)
+        usable = np.flatnonzero(solved)
+        bases[:] = 0
+        for rows, fitted in parts if len(usable) else ():
+            places = np.ix_(usable, rows)
+            own = factors[places] * fitted.problem.base_weights
+            solved[usable] &= fitted.replicate(own)
+            bases[places] = own * (weights[rows].sum() / fitted.weights.sum())
+        return solved
+
+    return replicate
 
 
 def _overlap(question: Question, run: Run, within: str, code: int) -> Floats:

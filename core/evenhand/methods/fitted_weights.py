@@ -1,6 +1,5 @@
 """One run of a weighter on one problem: its checked weights, and their variance."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
@@ -153,21 +152,24 @@ class FittedWeights:
         weights = np.empty((count, rows))
         at_once = max(1, _REPLICATE_WEIGHTS_AT_ONCE // rows)
         solved = np.zeros(count, dtype=bool)
-        if shortcut := self.result.replicate:
+        if self.result.replicate:
             # It keeps the targets, so serves only while any reference survey stays as it is.
             fixed = self.resampling.first_of_reference
             for start in range(0, fixed, at_once):
                 self.context.progress("fitting replicates", start, count)
                 block = slice(start, min(start + at_once, fixed))
                 self.resampling.fill_base_weights(start, weights[block])
-                solved[block] = self._solve_and_trim(shortcut, weights[block])
+                solved[block] = self.replicate(weights[block])
         if joint := self.result.replicate_with_survey:
             self.resampling.solve_with_survey(joint, weights, solved)
         for replicate in np.flatnonzero(~solved).tolist():
             weights[replicate] = self.resampling.rerun(replicate, self.reweigh)
         return weights
 
-    def _solve_and_trim(self, shortcut: Callable[[Floats], Flags], bases: Floats) -> Flags:
+    def replicate(self, bases: Floats) -> Flags:
+        """The method's shortcut, which it must have, and then any trimming."""
+        shortcut = self.result.replicate
+        assert shortcut is not None
         if not (trim := self.trim):
             return shortcut(bases)
         copies = bases / self.problem.base_weights

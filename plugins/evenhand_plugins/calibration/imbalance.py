@@ -7,8 +7,7 @@ import numpy as np
 
 from evenhand.plugin import Floats
 from evenhand_plugins.numerics.calibration import Calibration
-
-_DIRECTIONS = 32  # In which replicates move the targets.
+from evenhand_plugins.numerics.target_errors import DIRECTIONS, TargetErrors
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,12 @@ class Imbalance:
         """Their squares add up to the posterior mean of (gaps x slopes) squared."""
         return np.append(self.gaps @ coefficients, self._spreads * coefficients)
 
-    def shifts(self, factors: Floats) -> Floats:
-        """For each replicate's factors on the base weights, a move of the targets.
-
-        Sums of the factors under random signs have a variance of 1 over any kind of replicates,
-        and are unrelated to the data. So the moves add the same variance as `deviations` do.
-        """
-        signs, directions = self._signs_and_directions
-        return np.asarray((factors - 1) @ signs @ directions)
+    @cached_property
+    def as_target_errors(self) -> TargetErrors:
+        """These add the same variance to replicates as `deviations` do."""
+        signs = np.random.default_rng(3).choice([-1.0, 1.0], (DIRECTIONS - 1, len(self.gaps)))
+        directions = np.vstack([self.gaps, signs * self._spreads / np.sqrt(DIRECTIONS - 1)])
+        return TargetErrors(directions, len(self.calibration.base), seed=0)
 
     @cached_property
     def _spreads(self) -> Floats:
@@ -41,11 +38,3 @@ class Imbalance:
         posterior_variance = max(float(self.gaps @ gram.solve(self.gaps)), 0)
         learnt = float((1 - ridge * gram.inverse_diagonal())[ridge > 0].sum())
         return np.sqrt(ridge * posterior_variance / max(learnt, 1))
-
-    @cached_property
-    def _signs_and_directions(self) -> tuple[Floats, Floats]:
-        random = np.random.default_rng(0)
-        rows = len(self.calibration.base)
-        signs = random.choice([-1.0, 1.0], (rows, _DIRECTIONS)) / np.sqrt(rows)
-        spread = random.choice([-1.0, 1.0], (_DIRECTIONS - 1, len(self.gaps))) * self._spreads
-        return signs, np.vstack([self.gaps, spread / np.sqrt(_DIRECTIONS - 1)])

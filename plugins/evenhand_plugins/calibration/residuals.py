@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from evenhand_plugins.calibration.imbalance import Imbalance
 from evenhand_plugins.numerics.calibration import Calibration
 from evenhand_plugins.numerics.design_matrix import DesignMatrix
 from evenhand_plugins.numerics.kernel_features import Columns
+from evenhand_plugins.numerics.target_errors import TargetErrors
 from evenhand_plugins.numerics.widened_matrix import WidenedMatrix
 
 _FEW_TARGETS = 0.1  # To a household. Up to here, errors stay those of R's survey.
@@ -75,14 +77,29 @@ class Regression:
         of_subsample = self._subsample_deviations(coefficients)
         return np.concatenate([of_survey, of_subsample, self.imbalance.deviations(coefficients)])
 
+    def shifts(self, factors: Floats) -> Floats:
+        """How replicates move the targets, for any imbalance and any subsample's error."""
+        moves = np.zeros((len(factors), self.width))
+        for errors in self._target_errors:
+            moves[:, self.width - errors.directions.shape[1] :] += errors.shifts(factors)
+        return moves
+
+    @functools.cached_property
+    def _target_errors(self) -> list[TargetErrors]:
+        """Each is of the last so many targets."""
+        errors = [self.imbalance.as_target_errors] if self.imbalance else []
+        if self.added and (excerpt := self.added.excerpt):
+            columns = self._excerpt_columns.at(np.arange(len(excerpt.rows))).T
+            deviations = (excerpt.deviations(own, self.targets.problem.total) for own in columns)
+            errors.append(TargetErrors.of_drawn_rows(deviations, len(self.weights)))
+        return errors
+
     def _subsample_deviations(self, coefficients: Floats) -> Floats:
         if not (self.added and (excerpt := self.added.excerpt)):
             return np.zeros(0)
         columns = self._excerpt_columns
         fitted = columns.times(coefficients[self.width - columns.width :])
-        return excerpt.deviations(fitted) * (
-            self.targets.problem.total / excerpt.rows.weights.sum()
-        )
+        return excerpt.deviations(fitted, self.targets.problem.total)
 
     @functools.cached_property
     def _excerpt_columns(self) -> Columns:
@@ -242,6 +259,28 @@ def for_all_rows(weights: Weights, kept: Flags) -> Weights:
     if form_of := weights.linear_form:
         widened = replace(widened, linear_form=lambda: (form := form_of()) and _widened(form, kept))
     return widened
+
+
+def replicating_all_rows(
+    replicate: Callable[[Floats], Flags],
+    kept: Flags,
+) -> Callable[[Floats], Flags]:
+    """`replicate` is for the rows `kept`, which must stand for the total of all."""
+    if kept.all():
+        return replicate
+
+    def of_all(bases: Floats) -> Flags:
+        own = bases.compress(kept, axis=1)
+        sums = own.sum(axis=1, keepdims=True)
+        if (sums <= 0).any():
+            return np.zeros(len(bases), dtype=bool)
+        own *= bases.sum(axis=1, keepdims=True) / sums
+        solved = replicate(own)
+        bases[:] = 0
+        bases[:, kept] = own
+        return solved
+
+    return of_all
 
 
 def in_all_rows(values: Floats, kept: Flags) -> Floats:

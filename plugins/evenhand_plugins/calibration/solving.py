@@ -24,7 +24,12 @@ from evenhand_plugins.calibration.checks import (
 from evenhand_plugins.calibration.constraints import AddedColumns, calibration_to
 from evenhand_plugins.calibration.imbalance import Imbalance
 from evenhand_plugins.calibration.infeasibility import explain_failure
-from evenhand_plugins.calibration.residuals import Regression, for_all_rows, in_all_rows
+from evenhand_plugins.calibration.residuals import (
+    Regression,
+    for_all_rows,
+    in_all_rows,
+    replicating_all_rows,
+)
 from evenhand_plugins.calibration.trimming import (
     require_compatible,
     with_moving_limits,
@@ -84,7 +89,7 @@ def meet(
     def solve_nearby(bases: Floats, varied: Floats | None = None) -> Flags:
         if imbalance:
             known = calibration.targets if varied is None else varied
-            varied = known + imbalance.shifts(bases / calibration.base)
+            varied = known + regression.shifts(bases / calibration.base)
         return calibration.solve_nearby(distance, point, bases, varied)
 
     def replicate(bases: Floats) -> Flags:
@@ -105,7 +110,9 @@ def meet(
         in_all_rows(point.weights, targets.kept),
         residuals=regression.residuals,
         reference_deviations=regression.reference_deviations if is_survey or imbalance else None,
-        replicate=replicate if has_fixed_targets else None,
+        replicate=None
+        if targets.depend_on_sample
+        else replicating_all_rows(replicate, targets.kept),
         projection=regression if has_fixed_targets else None,
         leverage=regression.leverage,
         linear_form=regression.linear_form,

@@ -1,3 +1,4 @@
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ from evenhand.toolkit import (
     LinearForm,
     Reference,
     drop_unmatched,
+    holds_survey,
     listing,
     nested_places,
     response_rate,
@@ -36,6 +38,7 @@ from evenhand_plugins.calibration.residuals import for_all_rows
 from evenhand_plugins.calibration.solving import meet
 from evenhand_plugins.numerics.distances import Raking
 from evenhand_plugins.numerics.pseudo_likelihood import fit_pseudo_likelihood, refit
+from evenhand_plugins.numerics.target_errors import TargetErrors
 from evenhand_plugins.weighting.chosen import chosen_features
 from evenhand_plugins.weighting.inverse import from_inverse, require_all_levels, require_overlap
 from evenhand_plugins.weighting.logit_features import feature_matrices
@@ -140,6 +143,13 @@ def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Conte
     weights = counts / chances
     require_moderate(weights)
 
+    @functools.cache
+    def of_subsample() -> TargetErrors:
+        """In the population's totals of p x each feature, which the sample's must meet."""
+        columns = (own.toarray().ravel() for own in population.T.tocsr())
+        deviations = (reference.deviations(population_chances * own) for own in columns)
+        return TargetErrors.of_drawn_rows(deviations, len(counts))
+
     def replicate(bases: Floats, surveys: Floats | None = None) -> Flags:
         varied = units if surveys is None else surveys * _scale(problem)
         if (places := nested_places(problem)) is None:
@@ -147,11 +157,14 @@ def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Conte
         else:
             respondents = varied[..., places].sum(axis=-1)
         counted = bases * (respondents / bases.sum(axis=1))[:, None]
-        coefficients = refit(counted @ sample, population, varied, solution)
+        totals = counted @ sample
+        if reference.design and not holds_survey(problem.population.tabulator):
+            totals += of_subsample().shifts(bases / problem.base_weights) * _scale(problem)
+        coefficients = refit(totals, population, varied, solution)
         is_solved = np.isfinite(coefficients).all(axis=1)
         bases[is_solved] *= 1 + np.exp(-sample @ coefficients[is_solved].T).T
-        totals = problem.total if surveys is None else surveys.sum(axis=1, keepdims=True)
-        bases *= totals / bases.sum(axis=1, keepdims=True)
+        sizes = problem.total if surveys is None else surveys.sum(axis=1, keepdims=True)
+        bases *= sizes / bases.sum(axis=1, keepdims=True)
         return np.asarray(is_solved)
 
     fitted = LogitResiduals(

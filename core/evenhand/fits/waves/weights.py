@@ -9,7 +9,7 @@ from evenhand.alignment.population import Need
 from evenhand.alignment.reweighted_survey import ReweightedSurvey
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.errors import DataError, explained
-from evenhand.fits.grouped_fits import cells_of_groups, joined_weights
+from evenhand.fits.grouped_fits import cells_of_groups, joined_replicate, joined_weights
 from evenhand.methods.contracts import Weights
 from evenhand.methods.fitted_weights import FittedWeights, ScaledWeights
 from evenhand.problem.context import Context
@@ -71,12 +71,14 @@ class _WaveWeighter:
                 )
             rows = np.searchsorted(problem.positions, fitted.problem.positions[own > 0])
             weights[rows] = values[own > 0]
-            parts.append((rows, fitted.result))
+            parts.append((rows, fitted))
         if problem is not whole:
             return ScaledWeights(weights)
-        joined = joined_weights(weights, parts)
+        results = [(rows, fitted.result) for rows, fitted in parts]
+        joined = joined_weights(weights, results)
+        joined = replace(joined, replicate=joined_replicate(weights, whole, parts))
         if self._survey:
-            deviations = _of_shared_survey(self._survey, parts)
+            deviations = _of_shared_survey(self._survey, results)
             joined = replace(joined, reference_deviations=deviations, linear_form=None)
         return ScaledWeights(**vars(joined))
 
