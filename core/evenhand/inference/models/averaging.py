@@ -39,8 +39,9 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
         if (survey := survey_reference(question.problem)) and survey.design:
             deviates = context.random.standard_t(max(survey.design.freedom, 3), means.shape)
             means += np.sqrt(survey_variances(predictor, survey, domains))[:, None] * deviates
+    members = everyone.members
     if not predictor.meets_totals:
-        means = corrections.for_subsample(means)
+        means, members = corrections.for_subsample(means)
     if question.outcome.is_share:
         means = means.clip(0, 1)
 
@@ -52,7 +53,7 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
         means.transpose(0, 2, 1).reshape(predictor.parts, *by_chain),
         longer if predictor.can_run_longer else None,
         predictor,
-        units=everyone.members.T.reshape(by_chain) if predictor.membership else None,
+        units=members.T.reshape(by_chain) if predictor.membership else None,
     )
 
 
@@ -86,13 +87,21 @@ class _Corrections:
         freedom = problem.design.degrees_of_freedom(np.arange(len(weights)))
         return self._for_finite_population(with_t_tails(means, freedom, self.random))
 
-    def for_subsample(self, means: Floats) -> Floats:
-        if (covariances := subsample_covariances(self.predictor, self.question)) is None:
-            return means
+    def for_subsample(self, means: Floats) -> tuple[Floats, Floats]:
+        """Also the numbers of members, which have that error too where a model says who counts."""
+        predictor = self.predictor
+        members = self.everyone.members
+        has_sizes = predictor.membership is not None
+        covariances = subsample_covariances(predictor, self.question, with_sizes=has_sizes)
+        if covariances is None:
+            return means, members
         if self._uses_link:
             # Where everyone answered, no prediction is used.
             covariances[np.abs(self.everyone.units - self.question.respondents) <= _ROUNDING] = 0
-        return means + draws_of_error(covariances, self.predictor.draws, self.random)
+        errors = draws_of_error(covariances, predictor.draws, self.random)
+        if has_sizes:
+            members = members * (1 + errors[-1])
+        return means + errors[: predictor.parts], members
 
     def _of_respondents(self, weights: Floats) -> Sums:
         rows = self.question.problem.sample.weighted(weights)

@@ -4,16 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.arrays import Floats
+from evenhand.alignment.subsample import Excerpt
+from evenhand.arrays import Floats, Integers
 from evenhand.inference.models.answers import Approximation, Question
 from evenhand.inference.models.predictors import Predictor
 from evenhand.problem.support import covered
+from evenhand.tables.factors import group_rows
 
 _SOURCE_ROW = "(row of the excerpt)"
 
 
-def subsample_covariances(predictor: Predictor, question: Question) -> Floats | None:
-    """Between the parts' mean predictions, as domains x parts x parts. None without a subsample."""
+def subsample_covariances(
+    predictor: Predictor,
+    question: Question,
+    *,
+    with_sizes: bool = False,
+) -> Floats | None:
+    """Between the parts' mean predictions, as domains x parts x parts. None without a subsample.
+
+    `with_sizes` adds a last part: the relative error in the number of a domain's units who count.
+    """
     population = question.problem.population
     domains = question.domains
     if (subsample := population.subsample(by=domains.term)) is None:
@@ -35,20 +45,40 @@ def subsample_covariances(predictor: Predictor, question: Question) -> Floats | 
 
     pairs, pair_of_row = np.unique(domain_of_row * count + source_rows, return_inverse=True)
     domain_of_pair, row_of_pair = np.divmod(pairs, count)
-    deviations = []
+    influences = []
     for predicted in predictor.mean(rows):
         means = np.bincount(domain_of_row, shares * predicted, len(domains))
-        influence = np.bincount(pair_of_row, shares * (predicted - means[domain_of_row]))
-        if excerpt.factors:
-            own = excerpt.rows.weights
-            influence = own * excerpt.residuals(np.bincount(row_of_pair, influence, count) / own)
-            influence = influence[row_of_pair]
-        deviations.append(influence * excerpt.scales[row_of_pair])
+        influences.append(np.bincount(pair_of_row, shares * (predicted - means[domain_of_row])))
+    if with_sizes:
+        units = excerpt.rows.weights[row_of_pair]
+        even = units / np.bincount(domain_of_pair, units)[domain_of_pair]
+        influences.append(np.bincount(pair_of_row, shares) - even)
+    deviations = [
+        _left_by_margins(excerpt, own, row_of_pair, domain_of_pair) * excerpt.scales[row_of_pair]
+        for own in influences
+    ]
     products = [
         [np.bincount(domain_of_pair, one * other, len(domains)) for other in deviations]
         for one in deviations
     ]
     return np.array(products, dtype=np.float64).transpose(2, 0, 1)
+
+
+def _left_by_margins(
+    excerpt: Excerpt,
+    influence: Floats,
+    rows: Integers,
+    domains: Integers,
+) -> Floats:
+    """Each entry is of a row of the excerpt in a domain, and each domain is a total of its own."""
+    if not excerpt.factors:
+        return influence
+    weights = excerpt.rows.weights
+    left = np.zeros(len(influence))
+    for own in group_rows(domains, int(domains.max()) + 1):
+        of_rows = np.bincount(rows[own], influence[own], len(weights))
+        left[own] = (weights * excerpt.residuals(of_rows / weights))[rows[own]]
+    return left
 
 
 def with_subsample_error(
