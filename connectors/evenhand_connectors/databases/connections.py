@@ -13,6 +13,7 @@ from evenhand.plugin import DataError, EvenhandError, Source, Table
 from evenhand_connectors.databases.declared_types import declared_type
 
 _ALL_ROWS = 2**31 - 1
+_SQLITE_BATCHES = (2**21, 2**25, _ALL_ROWS - 1)
 _UUID = "^(.{8})(.{4})(.{4})(.{4})"
 
 
@@ -55,15 +56,30 @@ class Database:
         ):
             is_adbc = hasattr(cursor, "adbc_statement")
             if is_adbc and self.dialect == "sqlite":
-                # The driver takes the types from its first batch, so there must be no second.
-                cursor.adbc_statement.set_options(
-                    **{"adbc.sqlite.query.batch_rows": str(_ALL_ROWS - 1)},
-                )
+                whole = _in_one_batch(connection, sql)
+                yield from whole.iter_slices(size) if whole.height else [whole]
+                return
             cursor.execute(sql)
             if is_adbc:
                 yield from _arrow_batches(cursor, size)
             else:
                 yield from _row_batches(cursor, size, self.dialect)
+
+
+def _in_one_batch(connection: Any, sql: str) -> pl.DataFrame:
+    """SQLite's driver takes the types from its first batch, so there must be no second.
+
+    It reserves memory for all that a batch may hold, so a larger one is tried only if need be.
+    """
+    for most in _SQLITE_BATCHES:
+        # A cursor that is run again would go on from where it stopped.
+        with contextlib.closing(connection.cursor()) as cursor:
+            cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(most)})
+            cursor.execute(sql)
+            first = next(_arrow_batches(cursor, most))
+        if first.height < most:
+            break
+    return first
 
 
 def _arrow_batches(cursor: Any, size: int) -> Iterator[pl.DataFrame]:

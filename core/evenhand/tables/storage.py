@@ -67,6 +67,8 @@ class Storage(ABC):
                 "Name a .csv, .tsv, .json, .parquet, .xlsx, .sav or .dta file, or a database "
                 f"with {usage('output_table')}."
             )
+            if destination.table is not None and destination.path is not None:
+                way_out = "Only a database has tables. A new one's name ends in .duckdb or .sqlite."
             raise UsageError(f"No connector writes {_describe(destination)}.", way_out)
 
     def write_batches(

@@ -15,8 +15,11 @@ from numpy.testing import assert_allclose
 import evenhand as eh
 import servers
 from evenhand.connector import without_password
+from evenhand.plugin import Source
 from evenhand.testing import check_source, people
+from evenhand_connectors.databases import connections
 from evenhand_connectors.databases.connections import Database
+from evenhand_connectors.databases.warehouses import WarehouseConnector
 from places import EXAMPLE, ROOT
 from servers import PASSWORD
 
@@ -195,6 +198,20 @@ def test_text_among_sqlites_numbers_is_not_taken_for_zero():
         )
         with pytest.raises(eh.DataError, match="'unknown'"):
             eh.count(eh.Population(connection, table="t"), "age", cut={"age": [30]})
+
+
+def test_a_result_too_large_for_sqlites_first_batch_is_read_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(connections, "_SQLITE_BATCHES", (2, 3, 100))
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as connection:
+        connection.executescript("CREATE TABLE t (x); INSERT INTO t VALUES (1), (2), (3), ('a')")
+    table = WarehouseConnector().open(Source(tmp_path / "a.db", "t"))
+    assert table.read()["x"].to_list() == ["1", "2", "3", "a"]
+
+
+def test_a_new_database_must_say_its_engine(tmp_path):
+    fit = eh.adjust({"x": [1, 2]}, method="none")
+    with pytest.raises(eh.UsageError, match=r"ends in \.duckdb or \.sqlite"):
+        fit.save_weights(tmp_path / "new.db", table="t")
 
 
 def test_the_pipeline_example():
