@@ -86,6 +86,9 @@ class FrameTable:
     def draw(self, columns: Sequence[str], draw: Draw) -> Drawn:
         return self.in_sql().draw(columns, draw)
 
+    def count_groups(self, keys: Sequence[Key]) -> int:
+        return self.in_sql().count_groups(keys)
+
     def find(self, column: str, keys: Sequence[str]) -> pl.DataFrame:
         return self.in_sql().find(column, keys)
 

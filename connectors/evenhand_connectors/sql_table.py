@@ -129,6 +129,9 @@ class SqlTable:
             return Drawn(rows, np.full(rows.height, draw.chance))
         return Drawn(rows, (draw.rows / found[-1].cast(pl.Float64).to_numpy()).clip(max=1))
 
+    def count_groups(self, keys: Sequence[Key]) -> int:
+        return int(self._fetch(self._queries.count_groups(keys)).item())
+
     def find(self, column: str, keys: Sequence[str]) -> pl.DataFrame:
         parts = [
             self._fetch(self._queries.find(column, some))

@@ -13,9 +13,10 @@ from evenhand.tables.numbers import (
     DecimalMark,
     evident_mark,
     quantiles_of,
+    whole_if_possible,
 )
 from evenhand.tables.passwords import secrets_of, without_password
-from evenhand.tables.plain_numbers import whole_if_possible, with_numbers
+from evenhand.tables.plain_numbers import with_numbers
 from evenhand.tables.table import Band, Draw, Drawn, Key, Measure, Number, TextFormat
 from evenhand.tables.times import spell_times
 

@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 import evenhand as eh
 from evenhand.inference.models.answers import Question
 from evenhand.inference.models.averaging import population_posterior
-from evenhand.inference.models.domain_sums import mean_predictions
+from evenhand.inference.models.domain_sums import mean_predictions, population_sums
 from evenhand.inference.models.subsample_error import subsample_covariances
 from evenhand.plugin import Predictor, hookimpl
+from evenhand.problem.widening import Additions, widened
 from evenhand_connectors.frames import FrameTable
 from large_frames import LIMIT, ON, ROWS, expected, frame, sample
 
@@ -87,6 +88,75 @@ def test_the_error_is_in_the_interval():
     assert population_posterior(Truth(), question, context).draws.std() < 1e-9
 
 
+class Party(OneDraw):
+    """Twice the chance of a row's party, since the table splits each unit evenly."""
+
+    def mean(self, rows):
+        first = 1 / (1 + np.exp(-(rows["age"] - 54) * (rows["income"] - 5) / 10))
+        return 2 * np.where(rows["party"] == 0, first, 1 - first)[None]
+
+    def predict(self, rows):
+        return self.mean(rows)[:, None]
+
+
+class AmongParties(OneDraw):
+    membership = Party()
+
+
+def asked_by_party(seed=0, rows=LIMIT):
+    respondents = sample().with_columns(party=pl.col("id") % 2)
+    fit = eh.adjust(respondents, frame(), ON, "none", population_rows=rows, seed=seed)
+    terms = [*fit.problem.terms, ("party",)]
+    problem = widened(fit.problem, fit.setup.reader, terms, Additions(["party"]))
+    (parties,) = problem.population.cells([("party",)])
+    return Question(problem, problem.outcome("y"), parties), fit.context
+
+
+def test_groups_that_a_model_adds_have_the_error_of_their_means_and_sizes():
+    def means_and_sizes(question, context):
+        sums = population_sums(
+            AmongParties(), question.population_batches(context), question.domains
+        )
+        return np.array([sums.means[0, 0] / sums.members[0], np.log(sums.members[0])]).T
+
+    truths = means_and_sizes(*asked_by_party(rows="all"))
+    errors = [means_and_sizes(*asked_by_party(seed)) - truths for seed in range(30)]
+    question, context = asked_by_party()
+    covariances = subsample_covariances(AmongParties(), question, with_sizes=True)
+    stated = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+    assert_allclose(np.sqrt(np.mean(np.square(errors), axis=0)), stated, rtol=0.3)
+
+    class Drawn(AmongParties):
+        draws = 400
+        noise = np.zeros(draws)
+
+    units = population_posterior(Drawn(), question, context).units
+    assert_allclose(np.log(units).std(axis=(1, 2)), stated[:, 1], rtol=0.15)
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "settings"),
+    [
+        ("logit", {"select": "none"}, {}),
+        ("kernel", {}, {}),
+        ("kernel", {}, {"within": "sex"}),
+    ],
+)
+def test_replicates_count_the_error_of_a_subsample(method, options, settings):
+    """The outcome has no noise and the subsample is tiny, so its error is much of the whole."""
+    respondents = frame().sample(3_000, seed=0)
+    respondents = respondents.with_columns(y=expected(respondents))
+    on = "age,income" if settings else ON
+
+    def error(**variance):
+        fit = eh.adjust(
+            respondents, frame(), on, method, options, population_rows=3_000, **settings, **variance
+        )
+        return fit.estimate("y")["se"].item()
+
+    assert_allclose(error(variance="bootstrap"), error(), rtol=0.2)
+
+
 def test_the_error_is_under_a_twentieth_of_the_estimates():
     """The lowered limit leaves 26 rows a respondent, the least that the default does."""
     limit = 30 * sample().height
@@ -119,6 +189,14 @@ def test_many_small_groups_get_their_exact_sizes_or_are_refused():
     assert_allclose(np.bincount(subsample.rows["block"], subsample.rows.weights), 500)
     with pytest.raises(eh.DataError, match="1,200 such groups, too many"):
         by_block(50)
+
+
+def test_a_limit_near_the_samples_size_still_allows_groups():
+    respondents = frame().sample(2_000, seed=0)
+    fit = eh.adjust(respondents, frame(), f"{ON},area", "none", population_rows=4_000)
+    rows = fit.problem.population.subsample(by=("area",)).rows
+    sizes = frame()["area"].value_counts().sort("area")["count"]
+    assert_allclose(np.bincount(rows["area"], rows.weights), sizes)
 
 
 def test_a_linked_group_that_answered_in_full_has_no_error():

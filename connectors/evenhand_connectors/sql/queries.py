@@ -107,6 +107,10 @@ class Queries:
         first = exp.select(self._key(column).as_("x")).from_(self.source).limit(limit)
         return exp.select("COUNT(DISTINCT x) AS n").from_(first.subquery("first_rows"))
 
+    def count_groups(self, keys: Sequence[Key]) -> exp.Select:
+        groups = self.aggregate(keys, [range(len(keys))], [Measure()])
+        return exp.select(_total(Measure(), "n")).from_(groups.subquery("counted", copy=False))
+
     def aggregate(
         self,
         keys: Sequence[Key],
@@ -211,13 +215,16 @@ class Queries:
             value = parsed(column, number.decimal, self.dialect)
         held = held_for if dtype == pl.Float32 else float
         rules = []
-        for old, new in number.recode:
-            if isinstance(old, str):
-                is_old = folded(column, self.dialect).eq(literal(old, self.dialect))
-            else:
-                is_old = value.eq(_constant(held(old)))
+        for new in dict.fromkeys(new for _, new in number.recode):
+            olds = [old for old, own in number.recode if own == new]
+            texts = [literal(old, self.dialect) for old in olds if isinstance(old, str)]
+            tests: list[exp.Expr] = [
+                value.eq(_constant(held(old))) for old in olds if not isinstance(old, str)
+            ]
+            # Each row's text is then folded once, however many words there are.
+            tests += [folded(column, self.dialect).isin(*texts)] if texts else []
             replacement = double(exp.null()) if new is None else _constant(held(new))
-            rules.append(exp.If(this=is_old, true=replacement))
+            rules.append(exp.If(this=exp.or_(*tests), true=replacement))
         return exp.Case(ifs=rules, default=value) if rules else value
 
     def _key(self, key: Key) -> exp.Expr:

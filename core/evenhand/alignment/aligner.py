@@ -1,5 +1,6 @@
 """Decides what kind each variable is, and puts the sample and the population in the same codes."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from evenhand.alignment.reader import SampleReader
 from evenhand.arrays import Floats
 from evenhand.errors import DataError, collect
 from evenhand.population.combined import source_for
-from evenhand.population.from_table import TableTabulator
+from evenhand.population.from_table import TableTabulator, is_past_limit
 from evenhand.population.missing_codes import FarValues
 from evenhand.population.tabulator import Kind, Split, Tabulator, Tally
 from evenhand.spec.variables import Category, Quantity, Term, names_in
@@ -164,7 +165,9 @@ class _Aligner:
         if self.tabulator is None:
             return {}
         wanted: list[Term] = [(name,) for name, reading in readings.items() if reading.is_counted]
-        wanted += [term for term in terms if _is_small_cross([readings[name] for name in term])]
+        wanted += [
+            term for term in terms if self._is_small_cross([readings[name] for name in term])
+        ]
         asked = {term: [Split(name, readings[name].edges) for name in term] for term in wanted}
         watched = [far for reading in readings.values() if (far := self._far_values(reading))]
         asked |= {(far.name,): [far.split] for far in watched}
@@ -174,6 +177,17 @@ class _Aligner:
         for far in watched:
             tallies[far.name,] = far.checked(tallies[far.name,])
         return tallies
+
+    def _is_small_cross(self, readings: Sequence[_Reading]) -> bool:
+        """A larger one is counted only if the method asks for it."""
+        has_repeats = len({reading.name for reading in readings}) < len(readings)
+        if len(readings) < 2 or has_repeats or not all(reading.is_counted for reading in readings):
+            return False
+        size = math.prod(
+            len(reading.values.values) if reading.values else len(reading.edges or ()) + 1
+            for reading in readings
+        )
+        return size <= MAX_CELLS and not is_past_limit(self.tabulator, 2 * size)
 
     def _far_values(self, reading: _Reading) -> FarValues | None:
         tabulator = self.tabulator and source_for(self.tabulator, reading.name)
@@ -254,17 +268,6 @@ def one_spelling(terms: Iterable[Term]) -> list[Term]:
         respelt = tuple(matching_name(name, names) or name for name in term)
         distinct.setdefault(tuple(sorted(respelt)), respelt)
     return list(distinct.values())
-
-
-def _is_small_cross(readings: Sequence[_Reading]) -> bool:
-    has_repeats = len({reading.name for reading in readings}) < len(readings)
-    if len(readings) < 2 or has_repeats or not all(reading.is_counted for reading in readings):
-        return False
-    sizes = [
-        len(reading.values.values) if reading.values else len(reading.edges or ()) + 1
-        for reading in readings
-    ]
-    return bool(np.prod(sizes, dtype=np.float64) <= MAX_CELLS)
 
 
 def _distinct(recode: Mapping[object, object] | None, *sides: Sequence[object]) -> int:

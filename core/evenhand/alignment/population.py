@@ -18,7 +18,7 @@ from evenhand.design.design import Design
 from evenhand.errors import DataError
 from evenhand.memo import Memo
 from evenhand.population.combined import source_for
-from evenhand.population.from_table import TableTabulator, subsampler_of
+from evenhand.population.from_table import TableTabulator, is_past_limit, subsampler_of
 from evenhand.population.tabulator import Kind, Split, Tabulator, Tally
 from evenhand.spec.cuts import band_codes
 from evenhand.spec.variables import Category, Rows, Term
@@ -117,6 +117,22 @@ class AlignedPopulation:
                 self._cells[term] = self._align(term, tally)[0]
         return [self._cells[term] for term in terms]
 
+    def require_few_cells(self, cross: Term) -> None:
+        """For a cross that needs respondents in every cell, before its cells are fetched."""
+        if cross in self._cells or not set(cross).isdisjoint(self.added):
+            return
+        if not is_past_limit(self.tabulator, math.prod(cross_shape(self._categories(cross)))):
+            return
+        count = self._frame.count_cells([self.codings[name].split for name in cross])
+        if is_past_limit(self.tabulator, count):
+            raise DataError(
+                f"{':'.join(cross)} has {count:,} cells in {self.name}, too many for each to have "
+                "a respondent.",
+                f"Cross fewer variables, merge levels with {usage('recode')}, or use an outcome "
+                f"model. {usage('population_rows', 'all')} shows which cells have none.",
+                variable=":".join(cross),
+            )
+
     def totals(self, crosses: Sequence[Term], products: Sequence[Term]) -> list[list[Cells]]:
         """For each cross of categories: its counts, then each product's total in those cells."""
 
@@ -211,7 +227,7 @@ class AlignedPopulation:
         return self._rows(names, table, 1 / chances), table, chances
 
     def completed(self, rows: Rows) -> Rows:
-        """Rows of the table, with any variables that a model has added."""
+        """Rows of the table, with any variables that a model has added and that they lack."""
         return rows
 
     @property
@@ -298,10 +314,6 @@ class AlignedPopulation:
         names = tuple(filter(self.is_tabulated, self.variables))
         table, weights, design = self.tabulator.survey(names)
         return self._rows(names, table, weights), design
-
-    def with_joined(self, rows: Rows) -> Rows:
-        """With any columns that were looked up in another table."""
-        return rows
 
     def survey_column(self, name: str) -> Dataset:
         """A table that holds another column of a reference survey, for the rows of `survey`."""

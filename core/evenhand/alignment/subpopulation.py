@@ -35,7 +35,10 @@ class GroupTabulator(TableTabulator):
         self.parts = whole.parts * len(coding.variable.levels)
         outer = whole._restrictions if isinstance(whole, GroupTabulator) else []
         self._restrictions: list[tuple[Coding, list[int]]] = [*outer, (coding, list(codes))]
-        self._names = [own.variable.name for own, _ in self._restrictions]
+
+    @property
+    def deciding_names(self) -> list[str]:
+        return [coding.variable.name for coding, _ in self._restrictions]
 
     @property
     def unused_weights(self) -> list[str]:
@@ -60,13 +63,13 @@ class GroupTabulator(TableTabulator):
         return tallies
 
     def batches(self, names: Sequence[str], size: int) -> Iterator[tuple[Dataset, Floats]]:
-        for batch, weights in super().batches([*names, *self._names], size):
-            if (own := self._own_rows(batch)).any():
+        for batch, weights in super().batches([*names, *self.deciding_names], size):
+            if (own := self.own_rows(batch)).any():
                 yield Dataset(batch.frame.filter(own), batch.name, batch.text_format), weights[own]
 
     def drawn(self, names: Sequence[str], draw: Draw | None = None) -> tuple[Dataset, Floats]:
-        rows, chances = super().drawn([*names, *self._names], draw)
-        own = self._own_rows(rows)
+        rows, chances = super().drawn([*names, *self.deciding_names], draw)
+        own = self.own_rows(rows)
         return Dataset(rows.frame.filter(own), rows.name, rows.text_format), chances[own]
 
     def for_small_groups(self, splits: Sequence[Split]) -> Draw | None:
@@ -75,10 +78,10 @@ class GroupTabulator(TableTabulator):
 
     def survey(self, names: Sequence[str]) -> SurveyRows:
         """The other rows stay, with no weight, since their clusters count towards the variance."""
-        rows, weights, design = super().survey([*names, *self._names])
-        return SurveyRows(rows, weights * self._own_rows(rows), design)
+        rows, weights, design = super().survey([*names, *self.deciding_names])
+        return SurveyRows(rows, weights * self.own_rows(rows), design)
 
-    def _own_rows(self, rows: Dataset) -> Flags:
+    def own_rows(self, rows: Dataset) -> Flags:
         allowed = [np.isin(coding.of_rows(rows), codes) for coding, codes in self._restrictions]
         return np.asarray(np.all(allowed, axis=0))
 

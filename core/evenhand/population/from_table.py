@@ -13,7 +13,7 @@ from typing import Literal, Self
 import numpy as np
 import polars as pl
 
-from evenhand.arrays import Floats
+from evenhand.arrays import Flags, Floats
 from evenhand.design.replicate_columns import ReplicateColumns
 from evenhand.errors import DataError, EvenhandError, Fault, UsageError, collect
 from evenhand.population.bands import Bands, read_bands
@@ -28,8 +28,8 @@ from evenhand.tables.dataset import Dataset, find_column, is_text, matching_name
 from evenhand.tables.factors import Factor, factorize
 from evenhand.tables.labels import Codebook, in_labels
 from evenhand.tables.levels import level_of, levels_of, match_key
-from evenhand.tables.numbers import MISSING, quantiles_of
-from evenhand.tables.table import Band, Draw, Key, Measure, Number, Table
+from evenhand.tables.numbers import MISSING, is_missing, parse_numbers, quantiles_of
+from evenhand.tables.table import Band, Draw, Key, Measure, Number, Table, count_rows
 from evenhand.usage import usage
 
 _COUNT_NAMES = ("n", "count", "counts", "freq", "frequency", "pop", "population")
@@ -39,6 +39,7 @@ _WEIGHT_NAME = re.compile(
 _HEAD_ROWS = 2_000
 _BATCH_ROWS = 100_000
 _LEAST_FOR_QUANTILES = 500
+_FINITE = (-1e300, 1e300)  # The edges of the one band that holds real numbers.
 
 
 class TableTabulator:
@@ -125,7 +126,7 @@ class TableTabulator:
         others = self.table.aggregate([[column]], [Measure()])[0].to_series().to_list()
         return read_bands(column, [*first, *levels_of(others, self._rules(column))], self.name)
 
-    def _with_numbers_for_bands(self, rows: Dataset, names: Sequence[str]) -> Dataset:
+    def with_numbers_for_bands(self, rows: Dataset, names: Sequence[str]) -> Dataset:
         """Each band's start stands for it."""
         for name in names:
             if bands := self.bands(name):
@@ -133,6 +134,15 @@ class TableTabulator:
                 starts = [bands.starts.get(level) for level in levels_of(values, self._rules(name))]
                 rows = rows.with_column(name, pl.Series(starts, dtype=pl.Float64).gather(codes))
         return rows
+
+    @property
+    def deciding_names(self) -> list[str]:
+        """The variables that tell its own rows from the table's others."""
+        return []
+
+    def own_rows(self, rows: Dataset) -> Flags:
+        """Which of the table's rows are this population's."""
+        return np.ones(rows.frame.height, dtype=bool)
 
     def knows(self, term: Term) -> bool:
         return True
@@ -166,7 +176,7 @@ class TableTabulator:
         if self.kind != Kind.SURVEY:
             return True
         # Survey weights that average 1 have been normalised.
-        return total > 1.02 * self._count_rows()
+        return total > 1.02 * count_rows(self.table)
 
     def tally(
         self,
@@ -212,7 +222,7 @@ class TableTabulator:
         offset = 0
         for frame in self.table.batches(self._columns(names), size):
             batch = Dataset(frame, self.name, self.table.text_format, offset)
-            yield self._with_numbers_for_bands(batch, names), self._weights(batch)
+            yield self.with_numbers_for_bands(batch, names), self._weights(batch)
             offset += frame.height
 
     def drawn(self, names: Sequence[str], draw: Draw | None = None) -> tuple[Dataset, Floats]:
@@ -224,7 +234,19 @@ class TableTabulator:
         else:
             frame, chances = self.subsampler.table.draw(columns, draw)
         rows = Dataset(frame, f"the subsample of {self.name}", self.table.text_format)
-        return self._with_numbers_for_bands(rows, names), chances
+        return self.with_numbers_for_bands(rows, names), chances
+
+    def examples(self, split: Split) -> Dataset:
+        """A large frame's column, recoded, in some rows of each band, however rare that is."""
+        assert self.subsampler is not None
+        draw = self.subsampler.of_each_group([self._key(split)])
+        rows, _ = TableTabulator.drawn(self, [split.name], draw)
+        return rows.recoded(split.name, self._rules(split.name))
+
+    def count_cells(self, splits: Sequence[Split]) -> int:
+        """Those of a large frame's whole table, without fetching them."""
+        assert self.subsampler is not None
+        return self.subsampler.table.count_groups([self._key(split) for split in splits])
 
     def for_small_groups(self, splits: Sequence[Split]) -> Draw | None:
         """The draw that gives more rows of the small groups, if there are groups."""
@@ -255,7 +277,7 @@ class TableTabulator:
         weights = self._weights(rows)
         rules = {name: self._rules(name) for name in described}
         design = self.designs.read(rows, weights, rules, self.settings.lonely, self._overlooked)
-        return SurveyRows(self._with_numbers_for_bands(rows, names), weights, design)
+        return SurveyRows(self.with_numbers_for_bands(rows, names), weights, design)
 
     @cached_property
     def _overlooked(self) -> Fault | None:
@@ -264,7 +286,7 @@ class TableTabulator:
         return columns.overlooked(lambda names: self._read(names, _HEAD_ROWS))
 
     def read_all(self, most: int) -> Dataset:
-        count = self._count_rows()
+        count = count_rows(self.table)
         if count > most:
             message = (
                 f"{self.name} has {count:,.0f} rows, and the limit for holding them is {most:,}."
@@ -276,7 +298,7 @@ class TableTabulator:
         """The first rows, which show how the table writes its values."""
         columns = self._columns(collect(self._column, names))
         rows = self._read(columns, _HEAD_ROWS)
-        return self._with_numbers_for_bands(rows, list(dict.fromkeys(names)))
+        return self.with_numbers_for_bands(rows, list(dict.fromkeys(names)))
 
     @cached_property
     def head(self) -> Dataset:
@@ -295,9 +317,6 @@ class TableTabulator:
 
     def _read(self, columns: Sequence[str] | None = None, limit: int | None = None) -> Dataset:
         return Dataset(self.table.read(columns, limit), self.name, self.table.text_format)
-
-    def _count_rows(self) -> float:
-        return float(self.table.aggregate([[]], [Measure()])[0].item())
 
     def _looks_like_cells(self, count: str) -> bool:
         keys = pl.DataFrame([column for column in self.head.frame if column.name != count])
@@ -359,16 +378,12 @@ class TableTabulator:
 
     def _explain(self, summed: Sequence[str], cut: Sequence[str]) -> EvenhandError:
         """The count met a bad value. Only now read the rows, to name them."""
-        blanks = dict.fromkeys(summed, 0)
-        for batch, _ in self.batches([*summed, *cut], _BATCH_ROWS):
-            for name in (*summed, *cut):
-                values = batch.recoded(name, self._rules(name)).numbers(name)
-                if name in blanks:
-                    blanks[name] += int(np.isnan(values).sum())
-        for name, count in blanks.items():
-            if count:
+        names = list(dict.fromkeys([*summed, *cut]))
+        count = self._blanks_by_counting if subsampler_of(self) else self._blanks_by_reading
+        for name, blanks in count(names).items():
+            if blanks and name in summed:
                 return DataError(
-                    f"{name} is blank in {count:,} of the rows of {self.name}, so its total is "
+                    f"{name} is blank in {blanks:,} of the rows of {self.name}, so its total is "
                     "unknown.",
                     f"Use {usage('cut', {name: 'q5'})}, which makes blank a level, or "
                     f"{usage('population_where')}.",
@@ -379,11 +394,53 @@ class TableTabulator:
             "Save it again.",
         )
 
+    def _blanks_by_reading(self, names: Sequence[str]) -> dict[str, int]:
+        """In the whole table, as it is counted. Any other bad value is refused, with its rows."""
+        blanks = dict.fromkeys(names, 0)
+        for batch, _ in TableTabulator.batches(self, names, _BATCH_ROWS):
+            for name in names:
+                values = batch.recoded(name, self._rules(name)).numbers(name)
+                blanks[name] += int(np.isnan(values).sum())
+        return blanks
+
+    def _blanks_by_counting(self, names: Sequence[str]) -> dict[str, int]:
+        """The same for a frame that is too large to read, whose rows cannot be named."""
+        splits = [Split(name, _FINITE) for name in names if not self.bands(name)]
+        answers = self.table.aggregate([[self._key(split)] for split in splits], [Measure()])
+        blanks = {}
+        for split, groups in zip(splits, answers, strict=True):
+            name = split.name
+            counts = {band: int(count) for band, count in groups.rows()}
+            blanks[name] = counts.pop(None, 0)
+            counts.pop(1, None)
+            if counts:
+                raise DataError(
+                    f"{name} in {self.name} must hold numbers, but does not in "
+                    f"{sum(counts.values()):,} of its rows{self._bad_example(split)}.",
+                    f"Correct them, or blank them with {usage('recode')}.",
+                    variable=name,
+                )
+        return blanks
+
+    def _bad_example(self, split: Split) -> str:
+        """Nothing where only the engine fails to read them, as SQLite does `1,234`."""
+        texts = self.examples(split).column(split.name).cast(pl.String)
+        texts = texts.filter(~is_missing(texts))
+        numbers = parse_numbers(texts, self._number(split.name).decimal or ".")
+        bad = texts.filter(~numbers.is_finite().fill_null(False))
+        return f", which have values such as {bad.min()!r}" if len(bad) else ""
+
 
 def subsampler_of(tabulator: Tabulator | None) -> Subsampler | None:
     """That of a frame with more rows than may be fetched."""
     subsampler = tabulator.subsampler if isinstance(tabulator, TableTabulator) else None
     return subsampler if subsampler and subsampler.is_needed else None
+
+
+def is_past_limit(tabulator: Tabulator | None, rows: float) -> bool:
+    """Whether an answer of up to this many rows could be more than may be fetched of a frame."""
+    subsampler = tabulator.subsampler if isinstance(tabulator, TableTabulator) else None
+    return subsampler is not None and rows > subsampler.limit and subsampler.is_needed
 
 
 def _kind_of(description: Population) -> Kind:

@@ -1,13 +1,13 @@
 """Codes such as 999 or -666666666 among a quantity's values, which mean no answer or a total."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from evenhand.arrays import Flags, Floats
 from evenhand.errors import DataError, listing
-from evenhand.population.from_table import TableTabulator
+from evenhand.population.from_table import TableTabulator, subsampler_of
 from evenhand.population.tabulator import Split, Tally
 from evenhand.tables.factors import Factor
 from evenhand.tables.levels import levels_of, match_key
@@ -88,23 +88,39 @@ class FarValues:
         high = min((code for code in _POSITIVE if code > most), default=most)
         return cls(tabulator, name, Split(name, (float(low), *edges, float(high))), recode)
 
-    def _require_no_code(self) -> None:
-        (distinct,) = self.tabulator.tally([[Split(self.name)]])[0].keys
-        keys = map(match_key, levels_of(distinct.values, self.recode))
-        numbers = [key for key in keys if isinstance(key, float)]
+    def _require_no_code(self, ends: Collection[float]) -> None:
+        """`ends` are the least or greatest values that may be codes."""
+        tabulator = self.tabulator
+        if subsampler_of(tabulator):
+            # It may have as many distinct values as rows.
+            rows = tabulator.examples(Split(self.name, _edges_around(ends)))
+            source = rows.name
+            numbers = rows.numbers(self.name)
+        else:
+            (distinct,) = tabulator.tally([[Split(self.name)]])[0].keys
+            keys = map(match_key, levels_of(distinct.values, self.recode))
+            source = tabulator.name
+            numbers = np.array([key for key in keys if isinstance(key, float)])
         remedy = (
             f"Leave out its rows with {usage('population_where')}, blank it with {usage('recode')}"
         )
-        # Each distinct value stands for many rows.
-        values = np.repeat(numbers, _LEAST_OTHERS)
-        require_no_missing_code(self.name, values, self.tabulator.name, remedy)
+        # Each value stands for many rows.
+        require_no_missing_code(self.name, np.repeat(numbers, _LEAST_OTHERS), source, remedy)
 
     def checked(self, tally: Tally) -> Tally:
         """The tally without those two edges."""
         (bands,) = tally.keys
         last = len(self.split.edges or ())
         has_far_values = 0 in bands.values or last in bands.values
-        if has_far_values and _CODES.intersection(self.tabulator.quantiles(self.name, [0, 1])):
-            self._require_no_code()
+        ends = self.tabulator.quantiles(self.name, [0, 1]) if has_far_values else []
+        if codes := _CODES.intersection(ends):
+            self._require_no_code(codes)
         inner = [band if band is None else min(max(band - 1, 0), last - 2) for band in bands.values]
         return tally._replace(keys=[Factor(bands.codes, inner)])
+
+
+def _edges_around(ends: Collection[float]) -> tuple[float, ...]:
+    """Bands in which codes, however common, cannot hide the real values near them."""
+    edges = {end / _FAR**steps for end in ends for steps in (1, 2)}
+    near = [code for code in _CODES for end in ends if 1 / _FAR**2 <= code / end <= 1]
+    return tuple(sorted(edges.union(*({code - 0.5, code + 0.5} for code in near))))

@@ -62,18 +62,16 @@ def limit_rows(
 ) -> None:
     """Have a frame give a subsample if it has more rows than may be fetched."""
     asked = settings.population_rows
-    is_alone = settings.margins is None
-    if not (isinstance(tabulator, TableTabulator) and tabulator.kind == Kind.FRAME and is_alone):
-        if asked is not None:
-            raise UsageError(
-                f"{usage('population_rows')} needs a population with one row per unit, and no "
-                "margins beside it.",
-                "Leave it out.",
-            )
+    is_frame = tabulator is not None and tabulator.kind == Kind.FRAME
+    if asked is not None and not (is_frame and settings.margins is None):
+        raise UsageError(
+            f"{usage('population_rows')} needs a population with one row per unit, and no "
+            "margins beside it.",
+            "Leave it out.",
+        )
+    if asked == "all" or not (is_frame and isinstance(tabulator, TableTabulator)):
         return
     table = tabulator.table
-    if asked == "all":
-        return
     if not (isinstance(table, CachedTable) and table.can_draw):
         if asked is not None:
             raise UsageError(
@@ -84,7 +82,7 @@ def limit_rows(
     respondents = sample.frame.height
     limit = asked or max(LEAST_LIMIT, LIMIT_PER_RESPONDENT * respondents)
     spare = partial(_spare_columns, table, sample, link, settings)
-    tabulator.subsampler = Subsampler(table, limit, respondents, settings.seed, spare)
+    tabulator.subsampler = Subsampler(table, limit, respondents, bool(link), settings.seed, spare)
 
 
 def _spare_columns(

@@ -10,7 +10,7 @@ import polars as pl
 from evenhand.arrays import Floats
 from evenhand.errors import DataError
 from evenhand.tables.caching import CachedTable
-from evenhand.tables.table import Draw, Drawn, Key, Measure
+from evenhand.tables.table import Draw, Drawn, Key, Measure, count_rows
 from evenhand.usage import usage
 
 LEAST_LIMIT = 500_000
@@ -22,6 +22,7 @@ _DRAWN_PER_RESPONDENT = 26
 _LEAST_DRAWN = 0.6
 _FOR_SMALL_GROUPS = 1 / 12
 _ROWS_OF_SMALL_GROUP = range(20, 1001)  # Fewer might leave it with none.
+_EXAMPLES = 100  # Of each group.
 _IMPLAUSIBLE = 8  # Standard deviations.
 
 
@@ -32,12 +33,13 @@ class Subsampler:
     table: CachedTable
     limit: int
     respondents: int
+    is_linked: bool
     seed: int
     spare_columns: Callable[[], Sequence[str]]
 
     @cached_property
     def frame_rows(self) -> int:
-        return int(self.table.aggregate([[]], [Measure()])[0].item())
+        return count_rows(self.table)
 
     @property
     def is_needed(self) -> bool:
@@ -71,6 +73,10 @@ class Subsampler:
             )
         return drawn
 
+    def of_each_group(self, keys: Sequence[Key]) -> Draw:
+        """A few rows of each. The chance is so low that every group counts as small."""
+        return Draw(self.seed, _EXAMPLES / (2 * self.frame_rows), tuple(keys), _EXAMPLES)
+
     def for_small_groups(self, keys: Sequence[Key]) -> Draw:
         """As many rows of each small group as the limit leaves room for."""
         (groups,) = self.table.aggregate([keys], [Measure()])
@@ -81,7 +87,8 @@ class Subsampler:
 
         room = _FOR_SMALL_GROUPS * self.limit
         least = _ROWS_OF_SMALL_GROUP[0]
-        if cost(least) > self.limit - self.size - self.respondents - len(counts):
+        keys_found = self.respondents if self.is_linked else 0
+        if cost(least) > max(self.limit - self.size - keys_found - len(counts), 0):
             raise DataError(
                 f"{self.table.name} has {len(counts):,} such groups, too many for "
                 f"{self.limit:,} of its rows to stand for.",

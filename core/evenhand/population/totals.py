@@ -13,7 +13,15 @@ from evenhand.population.from_table import TableTabulator
 from evenhand.population.tabulator import Kind, Split, Tally
 from evenhand.tables.dataset import matching_name
 from evenhand.tables.factors import Factor
-from evenhand.tables.levels import Level, is_total, level_of, show, sort_key, suggests_total
+from evenhand.tables.levels import (
+    NAMES_OF_TOTALS,
+    Level,
+    is_total,
+    level_of,
+    show,
+    sort_key,
+    suggests_total,
+)
 from evenhand.tables.table import Measure, Number
 from evenhand.usage import usage
 
@@ -22,7 +30,6 @@ _FEW_LEVELS = 10
 _ROUNDING = 1e-3
 _NAMED_ROUNDING = 1e-2
 _COINCIDENCE = 1e-3
-_NAMES_OF_TOTALS = ("total", "totals", "total:", "grand total", "sum", "gesamt", "insgesamt")
 
 
 class _Candidate(NamedTuple):
@@ -71,7 +78,7 @@ def _require_no_row_of_totals(tabulator: TableTabulator) -> None:
         return
     # The ids are too many to group by, so the engine counts the rows that these words would recode.
     plain = Number(ids.name, ".")
-    recoded = Number(ids.name, ".", tuple((word, 0.0) for word in _NAMES_OF_TOTALS))
+    recoded = Number(ids.name, ".", tuple((word, 0.0) for word in (*NAMES_OF_TOTALS, "total:")))
     (blanks,) = tabulator.table.aggregate(
         [[]], [Measure((own,), "nulls") for own in (plain, recoded)]
     )

@@ -101,6 +101,8 @@ def targets_for(
     crosses = _without_quantities(problem, terms)
     penalties = _penalties(problem, features, terms, relaxed, penalty)
     quantities = problem.quantities(names_in(feature.term for feature in penalties))
+    if problem.settings.unsampled == "error":
+        collect(population.require_few_cells, crosses)
     tables = population.cells(crosses)
     if population.kind == Kind.MARGINS:
         require_agreement(tables, population.name, note)

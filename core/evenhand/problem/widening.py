@@ -12,7 +12,7 @@ from evenhand.alignment.coding import Coding
 from evenhand.alignment.population import BATCH_ROWS, AlignedPopulation
 from evenhand.alignment.reader import SampleReader
 from evenhand.alignment.subsample import Subsample
-from evenhand.arrays import Flags, Floats, Integers
+from evenhand.arrays import Flags, Floats
 from evenhand.design.design import Design
 from evenhand.errors import DataError, UsageError
 from evenhand.population.combined import holds_survey
@@ -93,10 +93,7 @@ class WidenedPopulation(AlignedPopulation):
     @cached_property
     def survey(self) -> tuple[Rows, Design]:
         rows, design = self._own.survey
-        return self.with_joined(rows), design
-
-    def with_joined(self, rows: Rows) -> Rows:
-        return self._joined.extend(rows) if self._joined else rows
+        return self.completed(rows), design
 
     def _behind(self, term: Term) -> Term:
         """The population's own variables that these follow from."""
@@ -107,13 +104,13 @@ class WidenedPopulation(AlignedPopulation):
 
     def _widened(self, rows: Rows, term: Term) -> Rows:
         if self._joined and self._joined.key in rows.variables:
-            rows = self.with_joined(rows)
+            rows = self._joined.extend(rows)
         for variable, shares in self._crossed.items():
-            if variable.name in term:
+            if variable.name in term and variable.name not in rows.variables:
                 levels = np.flatnonzero(shares)
                 codes = np.tile(levels, len(rows))
                 rows = rows.take(np.repeat(np.arange(len(rows)), len(levels)))
-                rows = _with_column(rows, variable, codes).weighted(rows.weights * shares[codes])
+                rows = rows.with_column(variable, codes).weighted(rows.weights * shares[codes])
         return rows
 
 
@@ -139,7 +136,7 @@ def widened(
         category, codes = reader.sample_category(name)
         category = replace(category, name=name)
         codes = codes[problem.positions]
-        sample = _with_column(sample, category, codes)
+        sample = sample.with_column(category, codes)
         is_given = np.bincount(codes, minlength=len(category.levels)) > 0
         crossed[category] = (
             is_given.astype(float) if name == wave else _even(reader, category, is_given)
@@ -158,11 +155,6 @@ def widened(
         return problem
     population = WidenedPopulation(problem.population, crossed, joined)
     return replace(problem, sample=sample, terms=tuple(terms), known_population=population)
-
-
-def _with_column(rows: Rows, variable: Category, codes: Integers) -> Rows:
-    name = variable.name
-    return Rows({**rows.variables, name: variable}, {**rows.columns, name: codes}, rows.weights)
 
 
 def _even(reader: SampleReader, category: Category, is_given: Flags) -> Floats:
@@ -201,6 +193,6 @@ def _in_order_of_time(problem: Problem, reader: SampleReader, wave: str) -> Prob
     codings = {**population.codings, wave: replace(coding, variable=category, codes=codes)}
     return replace(
         problem,
-        sample=_with_column(problem.sample, category, places[problem.sample[wave]]),
+        sample=problem.sample.with_column(category, places[problem.sample[wave]]),
         known_population=AlignedPopulation(population.tabulator, codings, population.sizing),
     )

@@ -84,12 +84,15 @@ class Rows:
     def weighted(self, weights: Floats) -> Rows:
         return Rows(self.variables, self.columns, weights)
 
-    def with_quantity(self, name: str, values: Floats) -> Rows:
+    def with_column(self, variable: Variable, values: NDArray[Any]) -> Rows:
+        """In place of any of that name."""
+        name = variable.name
         return Rows(
-            {**self.variables, name: Quantity(name)},
-            {**self.columns, name: values},
-            self.weights,
+            {**self.variables, name: variable}, {**self.columns, name: values}, self.weights
         )
+
+    def with_quantity(self, name: str, values: Floats) -> Rows:
+        return self.with_column(Quantity(name), values)
 
     def with_products(self, terms: Iterable[Term]) -> Rows:
         """With columns for these terms.

@@ -31,6 +31,7 @@ class CachedTable:
         self.can_draw: bool = getattr(table, "can_draw", False)
         self._table = cast(DrawingTable, table)
         self._drawn: dict[Draw, Drawn] = {}
+        self._counted: dict[tuple[Key, ...], int] = {}
         self._found: dict[tuple[str, tuple[str, ...]], pl.DataFrame] = {}
 
     def draw(
@@ -55,6 +56,11 @@ class CachedTable:
                 drawn = self._table.draw(needed, draw)
             self._drawn[draw] = _shuffled(drawn, draw.seed)
         return self._drawn[draw]
+
+    def count_groups(self, keys: Sequence[Key]) -> int:
+        if (question := tuple(keys)) not in self._counted:
+            self._counted[question] = self._table.count_groups(keys)
+        return self._counted[question]
 
     def find(self, column: str, keys: Sequence[str]) -> pl.DataFrame:
         question = (column, tuple(keys))

@@ -23,6 +23,7 @@ from evenhand.tables.numbers import (
     is_missing,
     marks_that_read,
     parse_numbers,
+    whole_if_possible,
 )
 from evenhand.tables.table import Table, TextFormat
 from evenhand.tables.times import spell_times
@@ -290,9 +291,7 @@ class Dataset:
         column = self.frame.get_column(name)
         if not (column.dtype == pl.String and self.holds_numbers(name)):
             return column
-        numbers = pl.Series(name, self.numbers(name), nan_to_null=True)
-        are_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
-        return numbers.cast(pl.Int64) if are_whole else numbers
+        return whole_if_possible(pl.Series(name, self.numbers(name), nan_to_null=True))
 
     def weights(self, name: str) -> Floats:
         """A column of weights or counts: never blank, never negative."""

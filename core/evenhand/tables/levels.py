@@ -17,9 +17,15 @@ Level = str | None  # None is the blank level.
 MAX_LEVELS = 50_000
 FEW_VALUES = 12  # Numbers with at most this many distinct values, over both sides, are categories.
 
-_TOTAL = re.compile(
-    r"((grand )?tota+l[set]?|sum|(ins)?gesamt|ogółem|_t|合計|総数|总计)( ?:.*| - .*)?",
+NAMES_OF_TOTALS = (
+    *(
+        f"{grand}{word}"
+        for grand in ("", "grand ")
+        for word in ("total", "totals", "totale", "totalt", "totaal", "totaals")
+    ),
+    *("sum", "gesamt", "insgesamt", "ogółem", "_t", "合計", "総数", "总计"),
 )
+_TOTAL = re.compile(f"({'|'.join(NAMES_OF_TOTALS)})( ?:.*| - .*)?")
 _WORDS_OF_TOTALS = re.compile(
     r"\b((sub)?tota+l(s|e|t)?|all|alle|both|sum|summe|(ins)?gesamt|zusammen|ensemble|tous|todos|ambos|ogółem)\b"
     r"|^_?t$|^(persons|合計|総数|总计)$",

@@ -57,6 +57,14 @@ def as_shown(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).cast(pl.Float64) if column.dtype == pl.Float32 else column
 
 
+def whole_if_possible(column: pl.Series) -> pl.Series:
+    """For formats that store every number as a double: a code 1 should not come back as 1.0."""
+    if not column.dtype.is_float():
+        return column
+    is_whole = (column == column.round()) & (column.abs() < 2**53)
+    return column.cast(pl.Int64) if is_whole.all() else column
+
+
 def is_missing(texts: pl.Series) -> pl.Series:
     return texts.str.strip_chars().str.to_lowercase().is_in(MISSING).fill_null(True)
 

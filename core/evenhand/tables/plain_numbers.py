@@ -3,6 +3,7 @@
 import polars as pl
 
 from evenhand.tables.dataset import Dataset
+from evenhand.tables.numbers import whole_if_possible
 
 
 def with_numbers(rows: Dataset, frame: pl.DataFrame) -> pl.DataFrame:
@@ -36,11 +37,3 @@ def plain_numbers(texts: pl.Series, rows: Dataset) -> pl.Series:
 
 def as_doubles(plain: pl.Series) -> pl.Series:
     return plain.alias("").str.replace(",", ".", literal=True).cast(pl.Float64)
-
-
-def whole_if_possible(column: pl.Series) -> pl.Series:
-    """For formats that store every number as a double: a code 1 should not come back as 1.0."""
-    if not column.dtype.is_float():
-        return column
-    is_whole = (column == column.round()) & (column.abs() < 2**53)
-    return column.cast(pl.Int64) if is_whole.all() else column

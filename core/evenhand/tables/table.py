@@ -129,6 +129,10 @@ class Table(Protocol):
         """
 
 
+def count_rows(table: Table) -> int:
+    return int(table.aggregate([[]], [Measure()])[0].item())
+
+
 class DrawingTable(Table, Protocol):
     """A table that can give some of its rows. Any other is streamed whole."""
 
@@ -136,6 +140,9 @@ class DrawingTable(Table, Protocol):
     def can_draw(self) -> bool: ...
 
     def draw(self, columns: Sequence[str], draw: Draw) -> Drawn: ...
+
+    def count_groups(self, keys: Sequence[Key]) -> int:
+        """How many rows `aggregate` would give for these keys."""
 
     def find(self, column: str, keys: Sequence[str]) -> pl.DataFrame:
         """Values of the column and their numbers of rows: at least those that these keys spell.

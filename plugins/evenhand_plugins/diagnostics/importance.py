@@ -38,7 +38,7 @@ def _changes(predictor: Predictor, sample: Rows, random: np.random.Generator) ->
     some = sample.take(random.permutation(len(sample))[:_RESPONDENTS])
     usual = predictor.mean(some)
     shuffled = {
-        name: Rows(some.variables, {**some.columns, name: np.roll(some[name], 1)}, some.weights)
+        name: some.with_column(some.variables[name], np.roll(some[name], 1))
         for name in some.variables
     }
     return {

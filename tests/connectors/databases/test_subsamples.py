@@ -13,7 +13,7 @@ import servers
 from evenhand_connectors.databases.connections import Database
 from evenhand_connectors.databases.spark import SparkExecutor
 from evenhand_connectors.embedded import DuckDBExecutor
-from large_frames import LIMIT, ON, frame, sample
+from large_frames import LIMIT, ON, ROWS, frame, sample
 
 
 @pytest.fixture
@@ -92,6 +92,55 @@ def test_a_condition_restricts_the_subsample(database):
         population_rows=LIMIT,
     )
     assert fit.problem.population.subsample().rows["age"].min() == 40
+
+
+def spoilt(value, rows=3):
+    """With as many incomes as people, of which the last few are this value."""
+    income = (pl.col("income") + pl.col("id") / 1e6).cast(pl.Series([value or 0.0]).dtype)
+    is_spoilt = pl.col("id") >= ROWS - rows
+    return frame().with_columns(income=pl.when(is_spoilt).then(pl.lit(value)).otherwise(income))
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(None, "income is blank in 3 of the rows"), (9999.0, "has 9999, a typical missing code")],
+)
+def test_a_bad_value_is_found_within_the_limit(database, fetched, value, message):
+    location, _ = database
+    eh.adjust(sample(), method="none").save(spoilt(value), eh.Destination(location, "people"))
+    people = eh.Population(location, table="people")
+    with pytest.raises(eh.DataError, match=message):
+        eh.adjust(sample(), people, ON, "calibrate", population_rows=LIMIT)
+    assert sum(fetched) < LIMIT / 4
+
+
+@pytest.mark.parametrize("value", ["refused", "inf"])
+def test_text_among_a_large_frames_numbers_is_quoted(tmp_path, fetched, value):
+    spoilt(value).write_csv(tmp_path / "people.csv")
+    with pytest.raises(
+        eh.DataError, match=f"in 3 of its rows, which have values such as '{value}'"
+    ):
+        eh.adjust(sample(), tmp_path / "people.csv", ON, "calibrate", population_rows=LIMIT)
+    assert sum(fetched) < LIMIT / 2
+
+
+def test_a_common_top_code_does_not_hide_the_real_values_near_it():
+    rich = pl.when(pl.col("id") < 10).then(5_000 + 400 * pl.col("id")).otherwise("income")
+    capped = spoilt(9999.0, rows=30_000).with_columns(income=rich)
+    fit = eh.adjust(sample(), capped, ON, "none", population_rows=LIMIT)
+    assert fit.problem.population.size == ROWS
+
+
+def test_a_cross_with_more_cells_than_the_limit_is_refused_unfetched(database, fetched):
+    location, _ = database
+    store(location)
+    people = eh.Population(location, table="people")
+    options = {"categorical": "age,income", "population_rows": 3_000}
+    cells = frame().select("sex", "age", "income").n_unique()
+    for method, on in (("poststratify", ON), ("rake", "sex:age:income")):
+        with pytest.raises(eh.DataError, match=f"sex:age:income has {cells:,} cells"):
+            eh.adjust(sample(), people, on, method, **options)
+    assert sum(fetched) < 3_000
 
 
 def test_mysql_sends_no_more_than_the_limit(mariadb, fetched):

@@ -10,7 +10,6 @@ import polars as pl
 from evenhand.alignment.coding import Coding
 from evenhand.alignment.population import AlignedPopulation
 from evenhand.alignment.reader import SampleReader
-from evenhand.alignment.subpopulation import GroupTabulator
 from evenhand.arrays import Integers
 from evenhand.fits.predictions.summaries import RowModel
 from evenhand.memo import Memo
@@ -47,8 +46,7 @@ class RowCoder:
             for name, coding in population.codings.items()
             if name not in population.added
         }
-        groups = tabulator._names if isinstance(tabulator, GroupTabulator) else []
-        names = list(dict.fromkeys([*codings, *groups]))
+        names = list(dict.fromkeys([*codings, *tabulator.deciding_names]))
         for name in names:
             tabulator.bands(name)  # It remembers them, and so asks the table nothing more.
         known = {
@@ -59,10 +57,9 @@ class RowCoder:
 
     def code(self, batch: Dataset) -> tuple[Integers, Rows]:
         """The places of its rows, and those rows."""
-        batch = self.tabulator._with_numbers_for_bands(batch, self.names)
-        places = np.arange(batch.frame.height)
-        if isinstance(self.tabulator, GroupTabulator):
-            places = places[self.tabulator._own_rows(batch)]
+        batch = self.tabulator.with_numbers_for_bands(batch, self.names)
+        places = np.flatnonzero(self.tabulator.own_rows(batch))
+        if len(places) < batch.frame.height:
             batch = replace(batch, frame=batch.frame[places])
         if not len(places):
             return places, Rows({}, {}, np.ones(0))
@@ -94,8 +91,7 @@ class Part(NamedTuple):
         places, rows = self.coder.code(batch)
         if self.wave:
             name, code = self.wave
-            variables = {**rows.variables, name: self.model.problem.variables[name]}
-            rows = Rows(variables, {**rows.columns, name: np.full(len(rows), code)}, rows.weights)
+            rows = rows.with_column(self.model.problem.variables[name], np.full(len(rows), code))
         return places, rows
 
 

@@ -92,13 +92,12 @@ class RowModel:
 
     def _splits(self, rows: Rows) -> Iterator[Rows]:
         """The rows with each combination of the modelled levels, which all weigh alike."""
-        added = {name: self.problem.variables[name] for name in self.modelled}
-        variables = {**rows.variables, **added}
         combinations = list(itertools.product(*self.modelled.values()))
         for codes in combinations:
-            levels = zip(self.modelled, codes, strict=True)
-            columns = {**rows.columns, **{name: np.full(len(rows), code) for name, code in levels}}
-            yield covered(self.problem, Rows(variables, columns, rows.weights / len(combinations)))
+            split = rows.weighted(rows.weights / len(combinations))
+            for name, code in zip(self.modelled, codes, strict=True):
+                split = split.with_column(self.problem.variables[name], np.full(len(rows), code))
+            yield covered(self.problem, split)
 
     def _statistics(self, draws: Sequence[Draws]) -> Floats:
         """Of the even mixture, whose members differ as much as they do in an estimate."""

@@ -52,7 +52,7 @@ class FitTabulator(TableTabulator):
         return self._has_scale
 
     def survey(self, names: Sequence[str]) -> SurveyRows:
-        rows = self._with_numbers_for_bands(self._read(self._columns(names)), names)
+        rows = self.with_numbers_for_bands(self._read(self._columns(names)), names)
         return SurveyRows(rows, np.asarray(self._design.base_weights), self._design)
 
 

@@ -57,7 +57,7 @@ def filled(rows: Rows, gaps: Sequence[Gap], random: np.random.Generator) -> Rows
 def _with_values(rows: Rows, gap: Gap, values: NDArray[Any]) -> Rows:
     column = rows[gap.name].copy()
     column[gap.blank] = values
-    return Rows(rows.variables, {**rows.columns, gap.name: column}, rows.weights)
+    return rows.with_column(rows.variables[gap.name], column)
 
 
 def _draw(

@@ -76,7 +76,7 @@ def _paired(
     """
     from scipy import sparse
 
-    cells = question.problem.population.with_joined(tables.cells)
+    cells = question.problem.population.completed(tables.cells)
     domains = question.domains
     # In single precision, the rounding of the counts would swamp an outcome that lies far from 0.
     precision = np.float32 if question.outcome.is_share else np.float64
