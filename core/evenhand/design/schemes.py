@@ -35,7 +35,7 @@ class Units(NamedTuple):
     def lonely(self) -> Integers:
         return np.flatnonzero((self.sizes == 1) & (self.shares > 0))
 
-    def in_company(self) -> Units:
+    def without_lonely(self) -> Units:
         return self._replace(shares=self.shares * (self.sizes > 1))
 
 
@@ -78,7 +78,7 @@ def _bootstraps(stages: Sequence[Units], scheme: Scheme) -> list[ReplicateFactor
     """
     resample = Bootstrap if scheme.cells is None else HalfSamples
     first, *later = stages
-    parts: list[ReplicateFactors] = [resample(first.in_company(), scheme)]
+    parts: list[ReplicateFactors] = [resample(first.without_lonely(), scheme)]
     if len(first.lonely):
         parts.append(LonelyBootstrap(first, scheme._replace(seed=(*scheme.seed, 0, 1))))
     mean_squares = 1 + first.shares
@@ -103,19 +103,24 @@ class _ByUnit(ReplicateFactors):
     def _of_units(self, replicate: int) -> Floats: ...
 
 
-class Bootstrap(_ByUnit):
-    """Rao, Wu and Yue's (1992) rescaled bootstrap, drawing three quarters of each stratum's units.
-
-    Drawing fewer than n - 1 leaves every unit some weight, so a small level does not vanish from a
-    replicate.
-    """
-
+class _Random(_ByUnit):
     is_random = True
 
     def __init__(self, units: Units, scheme: Scheme) -> None:
         super().__init__(units)
         self.scales = np.full(scheme.replicates, 1 / scheme.replicates)
         self._seed = scheme.seed
+
+
+class Bootstrap(_Random):
+    """Rao, Wu and Yue's (1992) rescaled bootstrap, drawing three quarters of each stratum's units.
+
+    Drawing fewer than n - 1 leaves every unit some weight, so a small level does not vanish from a
+    replicate.
+    """
+
+    def __init__(self, units: Units, scheme: Scheme) -> None:
+        super().__init__(units, scheme)
         strata = units.stratum_of_unit
         sizes = np.bincount(strata)
         draws = np.maximum(3 * (sizes - 1) // 4, 1)
@@ -137,20 +142,13 @@ class Bootstrap(_ByUnit):
         return np.asarray(np.add(factors, self._if_not_drawn, out=factors))
 
 
-class HalfSamples(_ByUnit):
+class HalfSamples(_Random):
     """Leave out a random half of each stratum's units, or fewer in a finite population.
 
     A unit that is left out with odds r, and otherwise weighted up by 1 + r, adds r times its square
     to the variance. No row is repeated, since a method that ignores weights may ignore a row's
     copies too, as matching does.
     """
-
-    is_random = True
-
-    def __init__(self, units: Units, scheme: Scheme) -> None:
-        super().__init__(units)
-        self.scales = np.full(scheme.replicates, 1 / scheme.replicates)
-        self._seed = scheme.seed
 
     def _of_units(self, replicate: int) -> Floats:
         random = np.random.default_rng([*self._seed, replicate])
@@ -165,15 +163,11 @@ class HalfSamples(_ByUnit):
         return factors
 
 
-class LonelyBootstrap(_ByUnit):
+class LonelyBootstrap(_Random):
     """Vary each unit that is alone in its stratum. All units make up for it."""
 
-    is_random = True
-
     def __init__(self, units: Units, scheme: Scheme) -> None:
-        super().__init__(units)
-        self.scales = np.full(scheme.replicates, 1 / scheme.replicates)
-        self._seed = scheme.seed
+        super().__init__(units, scheme)
         self._lonely = units.lonely
         odds = units.shares[self._lonely]
         # Rows are left out only for a method that may ignore weights.
@@ -201,10 +195,10 @@ class Jackknife(_ByUnit):
 
     def _of_units(self, replicate: int) -> Floats:
         unit = self._left_out[replicate]
-        fellows = self.units.stratum_of_unit == self.units.stratum_of_unit[unit]
-        if fellows.sum() == 1:
-            fellows[:] = True
-        factors = np.where(fellows, fellows.sum() / (fellows.sum() - 1), 1.0)
+        in_stratum = self.units.stratum_of_unit == self.units.stratum_of_unit[unit]
+        if in_stratum.sum() == 1:
+            in_stratum[:] = True
+        factors = np.where(in_stratum, in_stratum.sum() / (in_stratum.sum() - 1), 1.0)
         factors[unit] = 0
         return factors
 
