@@ -149,7 +149,16 @@ def test_mysql_sends_no_more_than_the_limit(mariadb, fetched):
             "CREATE TABLE people (id INT, sex CHAR(1), age INT, income FLOAT, area TEXT)",
         )
         cursor.executemany("INSERT INTO people VALUES (%s, %s, %s, %s, %s)", frame().rows())
-    check_engine(eh.Population(mariadb, table="people"), fetched)
+    people = eh.Population(mariadb, table="people")
+    check_engine(people, fetched)
+    with pytest.raises(eh.DataError, match="too many for each"):
+        eh.adjust(
+            sample(), people, "sex:age:income", categorical="age,income", population_rows=3_000
+        )
+    with mariadb.cursor() as cursor:
+        cursor.execute("UPDATE people SET income = 9999 WHERE id = 5")
+    with pytest.raises(eh.DataError, match="typical missing code"):
+        eh.adjust(sample(), people, ON, "calibrate", population_rows=LIMIT)
 
 
 @pytest.mark.filterwarnings("ignore")
