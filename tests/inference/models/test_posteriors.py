@@ -49,6 +49,20 @@ class Benchmarked(OutcomeModel):
         return PartlyKnown()
 
 
+class Parties(Predictor):
+    parts, draws = 3, 8000
+
+    def predict(self, rows):
+        return np.broadcast_to(np.array([0.5, 0.4, 0.1])[:, None, None], (3, self.draws, len(rows)))
+
+
+class Voting(OutcomeModel):
+    name = "voting"
+
+    def fit(self, problem, outcome, context):
+        return Parties()
+
+
 class Stuck(Estimator):
     name = "stuck"
 
@@ -69,7 +83,7 @@ class CellOdds(PropensityModel):
 
 
 class Hooks:
-    evenhand_outcome_models = hookimpl(lambda self: [Doubling, Benchmarked])
+    evenhand_outcome_models = hookimpl(lambda self: [Doubling, Benchmarked, Voting])
     evenhand_estimators = hookimpl(lambda self: [Stuck])
 
 
@@ -124,6 +138,17 @@ def test_without_a_link_a_small_group_outside_the_known_totals_keeps_its_noise()
     cells = eh.Population({"x": [1.5, 2.5], "g": [0, 1], "n": [40, 4]}, count="n")
     fit = ENGINE.adjust(sample, cells, "x,g", "benchmarked", numeric="x")
     assert fit.estimate("y", by="g")["se"].to_list() == pytest.approx([0, 1.5], abs=0.08)
+
+
+@pytest.mark.parametrize("link", [None, "id"])
+def test_the_noise_of_few_units_is_multinomial(link):
+    population = pl.DataFrame({"id": range(130), "g": [0] * 30 + [1] * 100})
+    sample = population.head(30).with_columns(y=pl.Series(list("ABC") * 10))
+    lead = {"y": {"Lead": "A-B"}}
+    fit = ENGINE.adjust(eh.Sample(sample, link=link), population, "g", "voting", lead=lead)
+    errors = fit.estimate("y", by="g").filter(g=1)["se"].to_list()
+    variances = np.array([0.25, 0.24, 0.09, 0.9 - 0.1**2])
+    assert errors == pytest.approx(np.sqrt(variances / 100), rel=0.04)
 
 
 def test_chains_in_different_modes_are_pooled_as_a_small_sample_of_them():

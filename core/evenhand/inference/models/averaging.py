@@ -18,6 +18,7 @@ from evenhand.problem.context import Context
 from evenhand.problem.reference import Reference, survey_reference
 
 _ROUNDING = 1e-6  # Units. A subsample's weights add up to a whole number only this nearly.
+_LEAST_SHARE = 1e-9
 
 
 def population_posterior(predictor: Predictor, question: Question, context: Context) -> Posterior:
@@ -123,8 +124,7 @@ class _Corrections:
         )
         others = everyone.members - respondents.units
         others[np.abs(others) < _ROUNDING] = 0
-        spread = np.sqrt((everyone.variances - respondents.variances).clip(min=0))
-        noise = spread * self.random.standard_normal(means.shape)
+        noise = self._noise(everyone.variances - respondents.variances, means)
         of_others = (everyone.means - respondents.means + noise) * (others > 0)
         if question.outcome.is_share:
             of_others = of_others.clip(0, others)
@@ -145,8 +145,19 @@ class _Corrections:
         unsampled = (1 - self.question.respondents / members).clip(min=0)
         noise = unsampled * everyone.variances.mean(axis=1, keepdims=True) / members**2
         gain = (1 - unsampled**2) * means.var(axis=1, keepdims=True)
-        spread = np.sqrt((noise - gain).clip(min=0))
-        return np.asarray(means + spread * self.random.standard_normal(means.shape))
+        return means + self._noise(noise - gain, means)
+
+    def _noise(self, variances: Floats, means: Floats) -> Floats:
+        """Draws of the units' own noise. What one level of an outcome gains, the others lose."""
+        variances = variances.clip(min=0)
+        deviates = self.random.standard_normal(means.shape)
+        if self.question.outcome.levels is None:
+            return np.asarray(np.sqrt(variances) * deviates)
+        # Multinomial counts are independent Poisson ones, given their total.
+        rates = variances / (1 - means.mean(axis=1, keepdims=True)).clip(min=_LEAST_SHARE)
+        independent = np.sqrt(rates) * deviates
+        shares = np.nan_to_num(rates / rates.sum(axis=0))
+        return np.asarray(independent - shares * independent.sum(axis=0))
 
 
 def survey_variances(predictor: Predictor, survey: Reference, domains: Cells) -> Floats:
