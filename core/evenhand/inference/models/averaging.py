@@ -6,11 +6,10 @@ import numpy as np
 
 from evenhand.alignment.cells import Cells
 from evenhand.arrays import Floats
-from evenhand.errors import PluginError
 from evenhand.inference.models.answers import Posterior, Question
 from evenhand.inference.models.domain_sums import Sums, population_sums, sum_by_domain
 from evenhand.inference.models.predictors import Predictor
-from evenhand.inference.models.sandwich import for_design, for_uneven_noise, with_t_tails
+from evenhand.inference.models.sandwich import for_uneven_noise, with_sandwich
 from evenhand.inference.models.subsample_error import draws_of_error, subsample_covariances
 from evenhand.inference.variance.influence import DomainRatios
 from evenhand.population.from_table import subsampler_of
@@ -36,7 +35,7 @@ def population_posterior(predictor: Predictor, question: Question, context: Cont
         if predictor.likelihood_weights is None:
             means = corrections.for_independent_rows(means)
         else:
-            means = corrections.under_design(means, predictor.likelihood_weights)
+            means = corrections.under_design(means)
         if (survey := survey_reference(question.problem)) and survey.design:
             deviates = context.random.standard_t(max(survey.design.freedom, 3), means.shape)
             means += np.sqrt(survey_variances(predictor, survey, domains))[:, None] * deviates
@@ -79,14 +78,9 @@ class _Corrections:
         correction = for_uneven_noise(means, predictor, self.question)
         return correction.applied(self._for_finite_population(means))
 
-    def under_design(self, means: Floats, weights: Floats) -> Floats:
-        problem = self.question.problem
-        if np.shape(weights) != (len(problem.sample),):
-            raise PluginError("A predictor's likelihood_weights must have one for each respondent.")
-        fitted = self._of_respondents(weights)
-        means = for_design(means, fitted.means, self.predictor, self.question).applied(means)
-        freedom = problem.design.degrees_of_freedom(np.arange(len(weights)))
-        return self._for_finite_population(with_t_tails(means, freedom, self.random))
+    def under_design(self, means: Floats) -> Floats:
+        means = with_sandwich(means, self.predictor, self.question, self.random)
+        return self._for_finite_population(means)
 
     def for_subsample(self, means: Floats) -> tuple[Floats, Floats]:
         """Also the numbers of members, which have that error too where a model says who counts."""
