@@ -268,3 +268,20 @@ def test_a_reference_survey_is_not_taken_for_a_frame_in_silence(volunteers, popu
         survey.with_columns(birthwt=3),
         "sex",
     ).notes
+
+
+def test_a_variable_that_the_sample_names_otherwise_is_to_be_copied():
+    sample = {"gender": list("ffm")}
+    margins = eh.Margins({"sex": {"f": 0.5, "m": 0.5}})
+    with pytest.raises(eh.DataError, match=r"add define=\{'sex': 'COLUMN'\}"):
+        eh.adjust(sample, margins)
+    assert eh.adjust(sample, margins, define={"sex": "gender"}).weights[2] == pytest.approx(1.5)
+    with pytest.raises(eh.DataError) as caught:
+        eh.adjust(sample, margins, "gendre")
+    assert "define" not in str(caught.value)
+
+
+def test_blanks_that_margins_lack_are_offered_imputation():
+    margins = eh.Margins({"sex": {"f": 0.5, "m": 0.5}})
+    with pytest.raises(eh.DataError, match="add impute='sex'"):
+        eh.adjust({"sex": ["f", "m", None]}, margins)

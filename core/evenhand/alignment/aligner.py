@@ -105,9 +105,25 @@ class _Aligner:
         return Alignment(codings, columns, population)
 
     def _require(self, name: str) -> None:
-        self.reader.sample.find(name)
+        try:
+            self.reader.sample.find(name)
+        except DataError as error:
+            if not self._is_in_population(name):
+                raise
+            copy = usage("define", {name: "COLUMN"})
+            way_out = f"{error.way_out} If it is there under another name, add {copy}."
+            raise DataError(error.faults[0].message, way_out, variable=name) from None
         if self.tabulator:
             self.tabulator.require(name)
+
+    def _is_in_population(self, name: str) -> bool:
+        if self.tabulator is None:
+            return False
+        try:
+            self.tabulator.require(name)
+        except DataError:
+            return False
+        return True
 
     def _read_sample(self, names: Sequence[str]) -> dict[str, _Reading]:
         decided = collect(lambda name: self._with_numbers(self._reading(name)), names)
@@ -229,7 +245,9 @@ class _Aligner:
             require_recoded_levels(name, recode, sample.values, population, others)
         elif not (recode or aliases or self.reader.is_categorical(name) or has_margins):
             require_no_stray_text(name, sample.values, population)
-        coding, codes = code_category(name, sample, population, recode, aliases)
+        coding, codes = code_category(
+            name, sample, population, recode, aliases, stated_order=self.reader.level_order(name)
+        )
         if coding.respellings:
             known = self.reader.options.respellings
             column = self.reader.sample.find(name)

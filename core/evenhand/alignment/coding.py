@@ -7,9 +7,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from evenhand.arrays import Floats, Integers
-from evenhand.errors import DataError, suggest
+from evenhand.errors import DataError, listing, suggest
 from evenhand.population.tabulator import Split
 from evenhand.spec.cuts import band_codes, band_labels
+from evenhand.spec.names import names_among
 from evenhand.spec.variables import Category, Variable
 from evenhand.tables.dataset import Dataset
 from evenhand.tables.factors import Factor, factorize, translate
@@ -103,11 +104,12 @@ def code_category(
     recode: Mapping[object, object] | None,
     aliases: Mapping[object, object] | None = None,
     known_respellings: Mapping[Level, Level] = {},
+    stated_order: str | Sequence[object] = (),
 ) -> tuple[Coding, Integers]:
     """Match the levels of both sides. Returns the coding and the sample's codes.
 
     `aliases` gives the sample's name for some of the population's levels. `known_respellings` are
-    spellings that an earlier match found to be one level.
+    spellings that an earlier match found to be one level. A `stated_order` overrules the source's.
     """
     sample_levels = levels_of(sample.values, recode)
     their_recode = recode
@@ -119,10 +121,12 @@ def code_category(
     respelt = respellings(sample_levels, their_levels) or known_respellings
     sample_levels = [respelt.get(level, level) for level in sample_levels]
     matched = match_levels(name, sample_levels, their_levels)
-    declared = {
-        level: place for place, level in enumerate(levels_of(sample.declared_order, recode))
-    }
     present = {*sample_levels, *matched.values()}
+    order: Sequence[Level] = levels_of(sample.declared_order, recode)
+    if stated_order:
+        named = sorted(filter(None, present), key=sort_key)
+        order = in_stated_order(name, named, stated_order, "level_order")
+    declared = {level: place for place, level in enumerate(order)}
     levels = tuple(
         sorted(present, key=lambda level: (declared.get(level, len(declared)), sort_key(level))),
     )
@@ -134,6 +138,23 @@ def code_category(
         respellings=respelt,
     )
     return coding, translate(sample.codes, [code_of[level] for level in sample_levels])
+
+
+def in_stated_order(
+    name: str, levels: Sequence[str], stated: str | Sequence[object], option: str
+) -> list[str]:
+    """The option may also list levels that nobody has, such as waves to come."""
+    listed = names_among(stated, levels) if isinstance(stated, str) else stated
+    spelt = {match_key(level): level for level in levels}
+    named = [own if own in levels else spelt.get(match_key(own)) for own in map(level_of, listed)]
+    order = [level for level in named if level is not None]
+    if faulty := [level for level in levels if order.count(level) != 1]:
+        raise DataError(
+            f"{usage(option)} must list each level of {name} once, and does not so list "
+            f"{listing(map(repr, faulty))}.",
+            variable=name,
+        )
+    return order
 
 
 def _require_no_failed_formula(name: str, levels: Sequence[Level]) -> None:

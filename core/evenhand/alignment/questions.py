@@ -131,7 +131,10 @@ def _added(
     def added(kind: RowKind, label: str, values: Floats, scores: Sequence[float]) -> Outcome:
         label = label.strip()
         if not label or match_key(label) in taken:
-            raise UsageError(f"The {kind} needs a name of its own, which {label!r} is not.")
+            raise UsageError(
+                f"The {kind} needs a name of its own, which {label!r} is not.",
+                f"Choose one that no level or other row of {question} has.",
+            )
         taken.add(match_key(label))
         assert first.row is not None
         name = ": ".join(filter(None, [question, first.row.item, label]))

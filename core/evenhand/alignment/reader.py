@@ -9,6 +9,7 @@ import numpy as np
 from evenhand.alignment.coding import (
     code_bands,
     code_category,
+    in_stated_order,
     require_numeric_recodes,
     require_recoded_levels,
 )
@@ -17,14 +18,13 @@ from evenhand.arrays import Flags, Floats, Integers
 from evenhand.errors import DataError, EvenhandError, UsageError, listing
 from evenhand.population.missing_codes import require_no_missing_code
 from evenhand.population.tabulator import Tabulator, quantile_edges
-from evenhand.spec.names import names_among
 from evenhand.spec.settings import Settings
 from evenhand.spec.variables import Category, Term
-from evenhand.tables.dataset import Dataset
+from evenhand.tables.dataset import Dataset, matching_name
 from evenhand.tables.factors import factorize, translate
 from evenhand.tables.labels import Codebook, in_labels
 from evenhand.tables.levels import level_of, match_key, require_few_levels
-from evenhand.tables.wave_order import in_order_of_time, in_stated_order
+from evenhand.tables.wave_order import in_order_of_time
 from evenhand.usage import usage
 
 Edges = tuple[float, ...]
@@ -112,6 +112,7 @@ class SampleReader:
                 values,
                 [],
                 self.recode_of(name),
+                stated_order=self.level_order(name),
                 known_respellings=self.options.respellings.get(self._column(name), {}),
             )
         assert isinstance(coding.variable, Category)
@@ -129,7 +130,8 @@ class SampleReader:
 
     def require_other_recodes(self, terms: Sequence[Term]) -> None:
         """Recodes of variables that are not adjusted on can only mean the sample."""
-        adjusted = {self._column(name) for term in terms for name in term}
+        columns = self.sample.frame.columns
+        adjusted = {matching_name(name, columns) for term in terms for name in term}
         for name in self._recodes.keys() - adjusted - self.options.inherited:
             values = factorize(self.answers.column(name)).values
             require_recoded_levels(name, self._recodes[name], values, self.values_left_out(name))
@@ -173,7 +175,11 @@ class SampleReader:
         return self._column(name) in self.options.inherited
 
     def is_categorical(self, name: str) -> bool:
-        return self._column(name) in self.options.categorical
+        column = self._column(name)
+        return column in self.options.categorical or column in self.options.level_orders
+
+    def level_order(self, name: str) -> str | Sequence[object]:
+        return self.options.level_orders.get(self._column(name), ())
 
     def is_numeric(self, name: str) -> bool:
         return self._column(name) in self.options.numeric
@@ -270,8 +276,7 @@ def _in_order_of_time(
 ) -> tuple[Category, Integers]:
     named = [level for level in waves.levels if level is not None]
     if stated:
-        listed = names_among(stated, named) if isinstance(stated, str) else stated
-        order = in_stated_order(waves.name, named, listed)
+        order = in_stated_order(waves.name, named, stated, "wave_order")
     else:
         order = in_order_of_time(waves.name, named, is_declared=waves.has_declared_order)
     levels = (*order, *[None] * (None in waves.levels))

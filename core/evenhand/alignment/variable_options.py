@@ -31,6 +31,7 @@ class VariableOptions:
         self.recodes: dict[str, dict[object, object]] = {}
         for name, rules in settings.recode.items():
             self.recodes.setdefault(sample.find(name), {}).update(rules)
+        self.level_orders = self._by_column("level_order", settings.level_order.items())
         self.sets = {
             name: columns_of_set(sample, name, pattern) for name, pattern in settings.multi.items()
         }
@@ -58,6 +59,24 @@ class VariableOptions:
                 f"Give it {usage('categorical')}, or else {usage('numeric')} or {usage('cut')}.",
                 variable=name,
             )
+        self._require_orders_of_levels(settings.wave)
+
+    def _require_orders_of_levels(self, wave: str | None) -> None:
+        for name in self.level_orders:
+            if name in self.numeric or name in self.cuts:
+                raise UsageError(
+                    f"{name} is to be read as a quantity, which has an order of its own.",
+                    f"Leave out {usage('level_order')}.",
+                    variable=name,
+                )
+            if wave and matching_name(wave, [name]):
+                raise UsageError(f"{name} holds the waves.", f"Use {usage('wave_order')}.")
+            if [name] in map(list, self.sets.values()):
+                raise UsageError(
+                    f"{name} holds delimited options, which are listed by name.",
+                    f"Leave out {usage('level_order')}.",
+                    variable=name,
+                )
 
     def is_always_cut(self, column: str) -> bool:
         """Not so if it is adjusted on or said to be numeric: as an outcome it is still a number."""
@@ -70,6 +89,7 @@ class VariableOptions:
             ("cut", self.cuts, self.columns_cut),
             ("numeric", self.numeric, self.columns_read),
             ("categorical", self.categorical, self.columns_read),
+            ("level_order", self.level_orders, self.columns_read),
             ("keep_codes", self.keep_codes, self.columns_read),
             ("keep_blanks", self.keep_blanks, self.columns_read),
             ("question", self.wordings, self.columns_read | self.questions_read),

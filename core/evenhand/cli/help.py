@@ -18,7 +18,7 @@ _PURPOSES = {
     "Trackers": "wave wave_order rolling",
     "Questions": "question multi multi_delimiter net lead mean",
     "Reading the sample": "sample_* header_rows encoding define id link imputation_id",
-    "Reading variables": "categorical numeric cut recode keep_* match_by",
+    "Reading variables": "categorical numeric cut recode level_order keep_* match_by",
     "The sample's design": "base_weight strata cluster fpc lonely replicate_*",
     "A reference survey as the population": "population_weight population_*",
     "Errors and intervals": "variance replicates confidence small_base benchmark seed",

@@ -204,7 +204,10 @@ variables: Decorator[Any] = together(
     setting("keep_codes", "VARS", multiple=True, callback=names),
 )
 
-keep_blanks: Decorator[Any] = setting("keep_blanks", "VARS", multiple=True, callback=names)
+levels: Decorator[Any] = together(
+    setting("level_order", "VAR=FIRST,SECOND,...", multiple=True, callback=pairs),
+    setting("keep_blanks", "VARS", multiple=True, callback=names),
+)
 
 sides: Decorator[Any] = together(
     click.argument("sample"),
@@ -220,7 +223,7 @@ sides: Decorator[Any] = together(
         help="Their sheet, or their table in a database.",
     ),
     variables,
-    keep_blanks,
+    levels,
     setting("match_by"),
     setting("merge_below", "N"),
     setting("within", "VAR"),

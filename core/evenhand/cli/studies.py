@@ -80,7 +80,7 @@ def compare(outcome: list[str], format: str | None, **given: Any) -> None:
 @click.command(cls=Saveable)
 @parameters.table_population
 @parameters.variables
-@parameters.keep_blanks
+@parameters.levels
 @parameters.outcomes()
 @choices.candidates
 @click.option(

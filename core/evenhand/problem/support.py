@@ -134,7 +134,10 @@ def _unmatched_fault(problem: Problem, cells: Cells, keys: Integers, *, can_hold
     if not can_hold:
         keep = f"{usage('method', 'rake')} and {keep} (this method cannot)"
     blank = ""
-    if problem.settings.impute and len(cells.term) == 1:
+    is_one_way = len(cells.term) == 1
+    if is_one_way and None in map(cells.level, keys):
+        blank = f"To have the blanks filled in, add {usage('impute', cells.name)}. "
+    elif is_one_way and problem.settings.impute:
         rule = {cells.name: {cells.level(keys[0]): None}}
         blank = f"To have a refusal filled in, blank it with {usage('recode', rule)}. "
     return Fault(

@@ -50,6 +50,10 @@ class Settings(Options):
         {},
         "Rename or merge a level, on whichever side has it.",
     )
+    level_order: dict[str, str | tuple[str | float, ...]] = option(
+        {},
+        "All of a variable's levels, in the order that tables and models are to give them.",
+    )
     keep_codes: str | tuple[str, ...] = option(
         (),
         "Variables whose values all count, though one looks like a missing code or a total.",
@@ -238,6 +242,7 @@ class Settings(Options):
         return [
             *self.quantities,
             *self.recode,
+            *self.level_order,
             *split_names(self.categorical),
             *split_names(self.keep_blanks),
         ]

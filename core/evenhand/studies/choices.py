@@ -37,7 +37,7 @@ _REASONS = {
     "it changes the question rather than the adjustment": (
         *("outcome", "outcomes", "by", "contrast", "formula", "family", "terms", "where"),
         *("standardize", "multi", "multi_delimiter", "net", "lead", "mean"),
-        *("wave", "wave_order", "rolling"),
+        *("level_order", "wave", "wave_order", "rolling"),
     ),
     "all candidates read one sample, with the same columns and design": (
         *("sample", "sample_table", "sample_query", "define", "encoding", *OF_SAMPLE),

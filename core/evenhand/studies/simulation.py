@@ -289,4 +289,5 @@ def _summarise(trials: pl.DataFrame) -> pl.DataFrame:
         *summaries,
         failure.first().alias("first_failure"),
     )
-    return table.sort("outcome", "level", "fraction", maintain_order=True)
+    first_row_of_level = pl.int_range(pl.len()).min().over("outcome", "level")
+    return table.sort("outcome", first_row_of_level, "fraction", maintain_order=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from evenhand.errors import DataError, listing
-from evenhand.tables.levels import level_of, match_key
+from evenhand.tables.levels import match_key
 from evenhand.usage import usage
 
 type Key = tuple[float | str, ...]
@@ -71,20 +71,6 @@ def in_order_of_time(name: str, waves: Sequence[str], *, is_declared: bool) -> l
 def open_order(message: str, name: str, likely: Sequence[str] | None = None) -> DataError:
     example = usage("wave_order", list(likely or ["FIRST", "SECOND", "THIRD"]))
     return DataError(message, f"State their order, as in {example}.", variable=name)
-
-
-def in_stated_order(name: str, waves: Sequence[str], stated: Sequence[object]) -> list[str]:
-    """It may list waves that the sample lacks, such as those to come."""
-    spelt = {match_key(wave): wave for wave in waves}
-    named = [own if own in waves else spelt.get(match_key(own)) for own in map(level_of, stated)]
-    order = [wave for wave in named if wave is not None]
-    if faulty := [wave for wave in waves if order.count(wave) != 1]:
-        raise DataError(
-            f"{usage('wave_order')} must list each wave of {name} once, and does not so list "
-            f"{listing(map(repr, faulty))}.",
-            variable=name,
-        )
-    return order
 
 
 def are_dates(waves: Sequence[str]) -> bool:

@@ -102,6 +102,7 @@ class SampleShaper:
             numeric=tuple(filter(is_read, split_names(settings.numeric))),
             categorical=tuple(filter(is_read, split_names(settings.categorical))),
             keep_blanks=(),
+            level_order={},
             cut={},
             multi={},
             multi_delimiter={},

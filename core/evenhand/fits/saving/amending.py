@@ -24,6 +24,7 @@ _LISTS = ("categorical", "numeric", "keep_codes", "keep_blanks")
 _BY_NAME = (
     "cut",
     "recode",
+    "level_order",
     "define",
     "benchmark",
     "multi",

@@ -43,6 +43,14 @@ def inherit(settings: Settings, earlier: Settings, columns: Collection[str]) -> 
             recode[column] = _in_turn(rules, recode.get(column, {}))
             taken.add(column)
     own = among(settings.named_variables)
+    # An order names the levels as they were, so it lapses where this step reads them otherwise.
+    orders = {
+        column: order
+        for name, order in earlier.level_order.items()
+        if (column := matching_name(name, columns)) and column not in own
+    }
+    changes["level_order"] = orders | settings.level_order
+    taken.update(orders)
     return Inherited(replace(settings, recode=recode, **changes), taken.difference(own))
 
 
