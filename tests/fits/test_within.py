@@ -106,6 +106,16 @@ def test_a_models_groups_are_not_mixed_by_levels_that_only_some_have_merged(volu
         fit.estimate("systolic", "race")
 
 
+def test_a_level_that_one_group_has_dropped_rests_on_the_others(volunteers, population):
+    sample = volunteers.head(600).remove((pl.col("sex") == "Male") & (pl.col("race") == "Other"))
+    fit = eh.adjust(sample, population, "race", "mrp", within="sex", unsampled="drop")
+    whole, women = (
+        own.estimate("systolic", "race").filter(race="Other").select("estimate", "se")
+        for own in (fit, fit.groups["sex 'Female'"])
+    )
+    assert_allclose(whole, women)
+
+
 def test_a_propensity_method_sees_only_its_group(volunteers, population):
     sample, women = eh.Sample(volunteers, link="id"), (pl.col("sex") == "Female")
     within = eh.adjust(

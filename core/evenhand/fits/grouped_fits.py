@@ -253,7 +253,10 @@ def _overlap(question: Question, run: Run, within: str, code: int) -> Floats:
 
 def _summed(parts: Sequence[tuple[Floats, Posterior]]) -> Posterior:
     least = min(own.draws.shape[3] for _, own in parts)
-    terms = [np.einsum("wg,pgcd->pwcd", shares, own.draws[..., :least]) for shares, own in parts]
+    terms = []
+    for shares, own in parts:
+        kept = (shares > 0).any(axis=0)  # A domain that was dropped has blank draws.
+        terms.append(np.einsum("wg,pgcd->pwcd", shares[:, kept], own.draws[:, kept, :, :least]))
     return Posterior(np.sum(terms, axis=0))
 
 
