@@ -243,7 +243,7 @@ class Queries:
             search = _linear_search(number, edges)
         else:
             search = _binary_search(number, edges, 0)
-        band = exp.case().when(number.is_(exp.null()).not_(), search)
+        band = exp.case().when(number.is_(exp.null()).not_(), search, copy=False)
         if key.number.decimal is None and self.dialect != "sqlite":
             return band
         blanked = [
@@ -251,7 +251,7 @@ class Queries:
         ]
         unread = self._number(Number(key.number.column, key.number.decimal)).is_(exp.null())
         is_blank = folded(column, self.dialect).isin(*MISSING, *blanked)
-        return band.when(unread.and_(is_blank.not_()), exp.convert(-1))
+        return band.when(unread.and_(is_blank.not_()), exp.convert(-1), copy=False)
 
     def _summand(self, measure: Measure) -> exp.Expr:
         if not measure.product:

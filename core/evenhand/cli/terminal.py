@@ -162,7 +162,7 @@ def remark(text: str) -> None:
 
 def describe(fit: Fit, *, tables: bool) -> None:
     """How the fit went, and what to distrust."""
-    diagnoses = fit.diagnostics()
+    diagnoses = fit.diagnostics(brief=not tables)
     remark(repr(fit))
     for name, diagnosis in diagnoses.items():
         if tables:

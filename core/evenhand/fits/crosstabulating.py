@@ -1,5 +1,6 @@
 """The part of a fit that gathers the estimates and tests of a crosstab."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from itertools import islice
@@ -15,6 +16,7 @@ from evenhand.fits.tabulation.tabulating import Found, Presentation, Question, a
 from evenhand.inference.joint_tests import FTest
 from evenhand.inference.statistics import Request
 from evenhand.methods.contracts import Adjustment
+from evenhand.methods.unadjusted import Unadjusted
 from evenhand.spec.crosstabs import TableKey, TableRequest, Tables, parse_tables
 from evenhand.spec.names import terms_among
 from evenhand.spec.settings import Settings
@@ -24,11 +26,13 @@ from evenhand.usage import usage
 
 
 class TabulatingFit(EstimatingFit):
-    groups: Mapping[str, EstimatingFit]
-
     def __init__(self, method: Adjustment, setup: Setup, name: str) -> None:
         super().__init__(method, setup, name)
         self._requests: dict[TableKey, TableRequest] = {}
+
+    @property
+    @abstractmethod
+    def provenance(self) -> dict[str, Any]: ...
 
     def crosstab(
         self,
@@ -75,9 +79,10 @@ class TabulatingFit(EstimatingFit):
             self._requests[name, request.where, request.multiply_by or settings.multiply_by] = (
                 request
             )
+        adjusted_on = [] if isinstance(self.method, Unadjusted) else self.provenance["on"]
         presentation = Presentation(
             title,
-            [about(self.name, [own.setup for own in self.groups.values()] or [self.setup])],
+            [about(self.setup, self.name, adjusted_on)],
             second_confidence,
             list(terms.values()),
         )

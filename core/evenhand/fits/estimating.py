@@ -20,6 +20,7 @@ from evenhand.inference import waves
 from evenhand.inference.differences import Estimates
 from evenhand.inference.statistics import Request
 from evenhand.methods.contracts import Adjustment, Weighter
+from evenhand.methods.unadjusted import Unadjusted
 from evenhand.spec.names import names_among
 from evenhand.spec.settings import Settings
 from evenhand.spec.variables import Names, Term
@@ -305,6 +306,8 @@ class EstimatingFit(ABC):
         self._require_weights_add_up(what)
 
     def _require_weights_add_up(self, what: str) -> None:
+        if self.wave and not isinstance(self.method, Unadjusted):
+            return  # Each wave's weights add up to its own population.
         size = self.problem.population_size
         total = self.problem.total / len(np.unique(self._wave_of_row))
         if size and not 0.5 < total / size < 2:

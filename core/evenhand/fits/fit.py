@@ -222,17 +222,22 @@ class Fit(TabulatingFit):
             },
         )
 
-    def diagnostics(self) -> dict[str, Diagnosis]:
-        """The result of every installed diagnostic that applies, by name."""
-        return Diagnoses(self._diagnose(may_estimate=True), self._record)
+    def diagnostics(self, *, brief: bool = False) -> dict[str, Diagnosis]:
+        """The result of every installed diagnostic that applies, by name.
 
-    def _diagnose(self, *, may_estimate: bool) -> dict[str, Diagnosis]:
+        `brief` spares the work of those that are only a table.
+        """
+        return Diagnoses(self._diagnose(may_estimate=True, brief=brief), self._record)
+
+    def _diagnose(self, *, may_estimate: bool, brief: bool = False) -> dict[str, Diagnosis]:
         """Unless it `may_estimate`, the diagnostics that need estimates do not apply."""
         evidence = self._evidence_with_estimates() if may_estimate else self._evidence()
         of_groups = {
-            label: fit._diagnose(may_estimate=may_estimate) for label, fit in self.groups.items()
+            label: fit._diagnose(may_estimate=may_estimate, brief=brief)
+            for label, fit in self.groups.items()
         }
-        return diagnose(evidence, self.context) | merge_groups(of_groups)
+        own = diagnose(evidence, self.context, lambda check: not (brief and check.is_only_a_table))
+        return own | merge_groups(of_groups)
 
     def _repr_html_(self) -> str:
         return fit_html(self.record(may_estimate=False))

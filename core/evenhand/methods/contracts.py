@@ -304,6 +304,8 @@ class Diagnostic(Method):
     # It reads outcomes and their estimates, and of the population only its size. A saved fit then
     # runs it afresh.
     reads_estimates: ClassVar[bool] = False
+    # It has no summary and no warnings, so a command runs it only to show its table.
+    is_only_a_table: ClassVar[bool] = False
 
     @abstractmethod
     def examine(self, evidence: Evidence, context: Context) -> Diagnosis | None:

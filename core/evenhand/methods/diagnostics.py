@@ -1,7 +1,7 @@
 """Runs the installed diagnostics."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import polars as pl
 
@@ -13,14 +13,9 @@ from evenhand.problem.context import Context
 def diagnose(
     evidence: Evidence,
     context: Context,
-    *,
-    only_figures: bool = False,
+    is_wanted: Callable[[type[Diagnostic]], bool] = lambda _: True,
 ) -> dict[str, Diagnosis]:
-    checks = [
-        check
-        for check in context.registry.methods(Diagnostic)
-        if check.has_figures or not only_figures
-    ]
+    checks = [check for check in context.registry.methods(Diagnostic) if is_wanted(check)]
     results = {check.name: check().examine(evidence, context) for check in checks}
     return {name: result for name, result in results.items() if result is not None}
 

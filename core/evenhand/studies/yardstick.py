@@ -59,7 +59,7 @@ def figures_of(fit: Fit, yardstick: Problem) -> dict[str, float]:
     weights = fit._weights_in_use()
     assert weights is not None
     evidence = Evidence(yardstick, weights[yardstick.positions])
-    found = diagnose(evidence, fit.context, only_figures=True)
+    found = diagnose(evidence, fit.context, lambda check: check.has_figures)
     return {
         name: value for diagnosis in found.values() for name, value in diagnosis.figures.items()
     }

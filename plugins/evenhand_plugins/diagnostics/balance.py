@@ -40,6 +40,7 @@ class Balance(Diagnostic):
 
     name = "balance"
     needs = Need.MARGINS
+    is_only_a_table = True
 
     def examine(self, evidence: Evidence, context: Context) -> Diagnosis | None:
         problem = evidence.problem

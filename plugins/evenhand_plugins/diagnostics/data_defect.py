@@ -25,6 +25,7 @@ class DataDefect(Diagnostic):
     name = "data-defect"
     needs = Need.MARGINS
     reads_estimates = True
+    is_only_a_table = True
 
     def examine(self, evidence: Evidence, context: Context) -> Diagnosis | None:
         problem = evidence.problem

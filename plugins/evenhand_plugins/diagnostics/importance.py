@@ -14,6 +14,7 @@ class Importance(Diagnostic):
     """
 
     name = "importance"
+    is_only_a_table = True
 
     def examine(self, evidence: Evidence, context: Context) -> Diagnosis | None:
         rows = []

@@ -43,6 +43,9 @@ class DoublyRobust(Estimator):
     weighter: Weighter = part("logit", "The weighting method.", select="none")
     outcome_model: OutcomeModel = part("sklearn", "The outcome model.")
 
+    def vet(self, problem: Problem, outcome: Outcome, context: Context) -> None:
+        self.outcome_model.vet(problem.without_design(), outcome, context)
+
     def estimate(self, question: Question, context: Context) -> Approximation:
         problem = question.problem
         if problem.settings.bounds and not self.weighter.honours_bounds:

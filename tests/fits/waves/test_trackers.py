@@ -306,3 +306,25 @@ def test_the_latest_of_numbered_waves_heads_a_crosstab(poll):
     found = eh.adjust(rows, MARGINS, wave="wave").crosstab("y", "sex")
     assert [heading for heading, _ in found.banner.groupings] == ["10", "sex"]
     assert found.columns["group"].to_list() == ["All", "f", "m"]
+
+
+def test_a_crosstab_says_what_was_adjusted_also_once_saved(volunteers, population, tmp_path):
+    sample = volunteers.with_columns(wave=pl.int_range(pl.len()) % 2)
+    fit = eh.adjust(sample, population, "sex,health", wave="wave")
+    fit.save_fit(tmp_path / "tracker.fit")
+    for own in (fit, eh.load(tmp_path / "tracker.fit")):
+        (about,) = own.crosstab("smoker").banner.about
+        assert about.startswith("1,190 respondents, adjusted to the population on sex")
+        assert "health" in about
+    (about,) = eh.adjust(volunteers, population, "sex", "none").crosstab("smoker").banner.about
+    assert "with no adjustment" in about
+
+
+def test_waves_of_very_different_populations_have_totals(poll):
+    sizes = dict(zip(WAVES, [9000, 9000, 1000], strict=True))
+    rows = [(wave, "sex", sex, size / 2) for wave, size in sizes.items() for sex in "fm"]
+    margins = pl.DataFrame(rows, ["wave", "variable", "level", "count"], orient="row")
+    fit = eh.adjust(poll, eh.Margins(margins), wave="wave")
+    assert_allclose(
+        fit.estimate("sex", stat="total").filter(level="f")["estimate"], [4500, 4500, 500]
+    )

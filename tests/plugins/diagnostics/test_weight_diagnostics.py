@@ -34,3 +34,12 @@ def test_negative_weights_are_pointed_out():
         options={"distance": "linear"},
     )
     assert "negative for 1 respondent" in fit.diagnostics()["design-effect"].warnings[0]
+
+
+def test_a_brief_diagnosis_loses_no_summary_or_warning(volunteers, population):
+    fit = eh.adjust(volunteers, population, "sex,age", "calibrate")
+    fit.estimate("systolic")
+    whole = fit.diagnostics()
+    spared = whole.keys() - fit.diagnostics(brief=True).keys()
+    assert "balance" in spared
+    assert not any(whole[name].summary or whole[name].warnings for name in spared)

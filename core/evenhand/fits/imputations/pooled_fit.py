@@ -94,12 +94,12 @@ class PooledFit(Fit):
             )
         return super().__getattr__(name)
 
-    def _diagnose(self, *, may_estimate: bool) -> dict[str, Diagnosis]:
+    def _diagnose(self, *, may_estimate: bool, brief: bool = False) -> dict[str, Diagnosis]:
         """Where the first imputation has no warning, those of the next that has any."""
-        found = super()._diagnose(may_estimate=may_estimate)
+        found = super()._diagnose(may_estimate=may_estimate, brief=brief)
         pooled = readers_of_estimates(self.context).keys()
         for part in self.parts[1:]:
-            for name, own in part.fit._diagnose(may_estimate=may_estimate).items():
+            for name, own in part.fit._diagnose(may_estimate=may_estimate, brief=brief).items():
                 if name in found.keys() - pooled and not found[name].warnings:
                     warnings = [part.preface + text for text in own.warnings]
                     found[name] = replace(found[name], warnings=warnings)

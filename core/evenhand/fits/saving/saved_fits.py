@@ -66,7 +66,7 @@ class SavedFit(Fit):
         """What saving it again would write."""
         return self._contents
 
-    def _diagnose(self, *, may_estimate: bool) -> dict[str, Diagnosis]:
+    def _diagnose(self, *, may_estimate: bool, brief: bool = False) -> dict[str, Diagnosis]:
         if not may_estimate:
             return self._saved_diagnoses()
         evidence = self._evidence_with_estimates()

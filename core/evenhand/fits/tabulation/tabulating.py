@@ -15,6 +15,7 @@ from evenhand.fits.tabulation.lines import BlockLines, line_of_tests, lines_of_b
 from evenhand.inference.differences import Estimates
 from evenhand.inference.joint_tests import FTest, any_of_tests
 from evenhand.report.banner import Banner, Table
+from evenhand.report.charts import level_of_confidence
 from evenhand.spec.crosstabs import TableRequest
 from evenhand.spec.settings import Settings
 
@@ -169,13 +170,13 @@ class _Sheets(NamedTuple):
             yield number, list(run)
 
 
-def about(method: str, parts: Sequence[Setup]) -> str:
-    """`parts` are those that were adjusted apart, or else the whole."""
-    respondents = counted(sum(len(own.problem.positions) for own in parts), "respondent")
-    terms = dict.fromkeys(_heading(term, own) for own in parts for term in own.terms)
+def about(setup: Setup, method: str, terms: Sequence[str]) -> str:
+    """`terms` are those that it was adjusted on, if any."""
+    respondents = counted(len(setup.problem.positions), "respondent")
     if not terms:
         return f"{respondents}, with no adjustment to a population."
-    return f"{respondents}, adjusted to the population on {listing(terms, 30)} (method: {method})."
+    headings = listing((_heading(term.split(":"), setup) for term in terms), 30)
+    return f"{respondents}, adjusted to the population on {headings} (method: {method})."
 
 
 def _table_numbers(found: Sequence[Found]) -> Iterator[int]:
@@ -225,7 +226,8 @@ def _base(request: TableRequest, lines: BlockLines, settings: Settings) -> str:
 
 def _legend(settings: Settings, second_confidence: float | None, *, has_tests: bool) -> str:
     levels = [
-        f"{100 * own:g}%" for own in sorted(filter(None, {settings.confidence, second_confidence}))
+        level_of_confidence(own)
+        for own in sorted(filter(None, {settings.confidence, second_confidence}))
     ]
     letters = f"A letter marks a value above that column's at {levels[-1]} confidence"
     if len(levels) > 1:
