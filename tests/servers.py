@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -113,6 +114,8 @@ def spark(folder):
     if not shutil.which("java"):
         absent("Java")
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    # Otherwise executors run the first Python on the PATH, which may lack evenhand.
+    os.environ["PYSPARK_PYTHON"] = sys.executable
     settings = {
         "ui.enabled": False,
         "sql.shuffle.partitions": 2,
