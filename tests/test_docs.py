@@ -54,6 +54,7 @@ def example_files(run, tmp_path):
     shutil.copytree(ROOT / "examples" / "counties", tmp_path / "counties")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [page for page in WITHOUT_OUTPUT if examples(page, "python")],
@@ -84,6 +85,7 @@ def printed_by_python(example, names):
     return printed.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", WITH_OUTPUT, ids=lambda page: page.name)
 def test_examples_print_what_the_page_shows(page, run):
     shutil.copytree(ROOT / "examples", "examples")
@@ -118,6 +120,7 @@ def test_shown_output_may_differ_only_as_the_page_says(shown, within, expected):
     assert agrees(shown, printed, within) is expected
 
 
+@pytest.mark.slow
 def test_the_contracts_examples_pass_the_conformance_suite():
     names = run_python_examples(ROOT / "docs" / "plugin-contract.md")
     checks = checks_for(names["Hooks"]())
@@ -126,6 +129,7 @@ def test_the_contracts_examples_pass_the_conformance_suite():
         check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[1])
 def test_commands_run(run, command):
     result = run(*shlex.split(command, comments=True)[1:])

@@ -50,6 +50,7 @@ def test_a_host_sees_progress_and_can_cancel(method):
     assert len(seen) == 5
 
 
+@pytest.mark.slow
 def test_two_engines_in_two_threads_do_not_interfere():
     def work(job):
         plugins, method, seed = job

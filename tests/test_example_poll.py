@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pyreadstat
+import pytest
 from numpy.testing import assert_allclose
 
 import evenhand as eh
@@ -20,6 +21,7 @@ def read_sav(path):
     return pyreadstat.read_sav(str(path), apply_value_formats=True, output_format="polars")
 
 
+@pytest.mark.slow
 def test_one_job_writes_the_weighted_file_the_tables_and_the_report(run):
     for name in ("job.toml", "poll.sav", "targets.csv"):
         shutil.copy(POLL / name, name)
@@ -53,6 +55,7 @@ def test_weighting_brings_the_vote_near_the_simulated_truth():
     assert gaps(population=eh.Margins(POLL / "targets.csv")) < 2 < gaps(method="none")
 
 
+@pytest.mark.slow
 def test_the_script_makes_the_files_that_ship(tmp_path):
     runpy.run_path(str(POLL / "make_data.py"))["main"](tmp_path)
     assert read_sav(tmp_path / "poll.sav")[0].equals(read_sav(POLL / "poll.sav")[0])

@@ -64,6 +64,7 @@ def figures(result):
     return {"estimates": table["estimate"].to_numpy(), "errors": table["se"].to_numpy()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(len(ROWS)), ids=[row[0][:24] for row in ROWS])
 def test_a_row_agrees_with_r_unless_it_says_what_differs(number, folder, names):
     _, call, remark = ROWS[number]

@@ -39,6 +39,7 @@ def test_each_way_out_works_as_it_is_written(run):
     assert run(*command, *flag.split()).exit_code == 0
 
 
+@pytest.mark.slow
 def test_no_message_outside_the_command_line_spells_a_flag():
     def texts(node):
         is_help = isinstance(node, ast.Call) and getattr(node.func, "id", None) == "option"

@@ -58,6 +58,7 @@ def test_rows_that_are_alike_are_drawn_apart():
     assert np.abs((drawn - means) / np.sqrt(means)).max() < 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", [(), ("area",)])
 def test_the_stated_error_is_that_between_seeds(by):
     truths = frame().with_columns(y=expected(frame())).group_by(*by or [pl.lit(0)])
@@ -112,6 +113,7 @@ def asked_by_party(seed=0, rows=LIMIT):
     return Question(problem, problem.outcome("y"), parties), fit.context
 
 
+@pytest.mark.slow
 def test_groups_that_a_model_adds_have_the_error_of_their_means_and_sizes():
     def means_and_sizes(question, context):
         sums = population_sums(
@@ -134,6 +136,7 @@ def test_groups_that_a_model_adds_have_the_error_of_their_means_and_sizes():
     assert_allclose(np.log(units).std(axis=(1, 2)), stated[:, 1], rtol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "options", "settings"),
     [
@@ -157,6 +160,7 @@ def test_replicates_count_the_error_of_a_subsample(method, options, settings):
     assert_allclose(error(variance="bootstrap"), error(), rtol=0.2)
 
 
+@pytest.mark.slow
 def test_the_error_is_under_a_twentieth_of_the_estimates():
     """The lowered limit leaves 26 rows a respondent, the least that the default does."""
     limit = 30 * sample().height
@@ -199,6 +203,7 @@ def test_a_limit_near_the_samples_size_still_allows_groups():
     assert_allclose(np.bincount(rows["area"], rows.weights), sizes)
 
 
+@pytest.mark.slow
 def test_a_linked_group_that_answered_in_full_has_no_error():
     rock = frame().filter(area="rock").with_columns(y=pl.col("income"))
     respondents = pl.concat([sample().filter(pl.col("area") != "rock"), rock])
@@ -213,6 +218,7 @@ def test_a_key_that_the_frame_repeats_is_found():
         eh.adjust(eh.Sample(sample(), link="id"), twice, "sex", population_rows=LIMIT)
 
 
+@pytest.mark.slow
 def test_a_connector_that_cannot_draw_streams_every_row():
     class Plain:
         """Only the members that every table must have."""
@@ -246,6 +252,7 @@ def test_the_limit_is_refused_where_no_frame_is_read():
         eh.adjust(sample(), frame(), "sex", population_rows=10)
 
 
+@pytest.mark.slow
 def test_a_model_that_adds_a_variable_has_the_subsample_of_a_large_cross():
     respondents = sample().with_columns(party=pl.col("y") + pl.col("id") % 3 > 6)
 

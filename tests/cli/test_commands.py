@@ -145,6 +145,7 @@ def test_labels_are_not_read_as_markup(run):
     assert "[bold]:smile:[/]" in run("estimate", "sample.csv", "-m", "none", "-y", "y").stdout
 
 
+@pytest.mark.slow
 def test_a_small_rake_imports_nothing_heavy():
     script = (
         "import sys; from evenhand.cli.main import main; main(sys.argv[1:], standalone_mode=False);"
@@ -158,6 +159,7 @@ def test_a_small_rake_imports_nothing_heavy():
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.slow
 def test_the_demo_moves_every_outcome_towards_the_truth(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     output = subprocess.run(

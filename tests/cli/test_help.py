@@ -36,6 +36,7 @@ def test_a_commands_own_options_come_first(run):
     assert "--strata" in found["The sample's design"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", main.commands)
 def test_the_example_runs(run, volunteers, name):
     for file in ("poll.sav", "targets.csv"):

@@ -35,11 +35,13 @@ def count(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_redirected_output_is_utf8_in_any_locale(count):
     result = count(stdout=subprocess.PIPE, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert "Łódź" in result.stdout.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="This system has no /dev/full")
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 def test_a_full_disk_under_standard_output_is_one_line(count, unbuffered):
@@ -83,6 +85,7 @@ def test_a_job_names_a_file_on_another_drive_in_full(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["estimate", "weight", "count", "compare"])
 @pytest.mark.parametrize("value", ["5", "[5]", "{a = [1]}", "2020-01-01", "true", "[]"])
 def test_no_value_in_a_job_ends_in_a_traceback(run, command, value):

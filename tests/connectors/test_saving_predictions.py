@@ -77,6 +77,7 @@ def test_a_labelled_population_gets_its_codes_back(tmp_path):
     assert fit.predict("red")["age"].to_list() == CELLS["age"].to_list()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("in_batches")
 def test_the_populations_own_database_gains_a_table(database):
     database, execute = database
@@ -125,6 +126,7 @@ def test_a_failure_in_a_late_batch_leaves_the_old_result(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == [targets[0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "options"),
     [
@@ -146,6 +148,7 @@ def test_a_model_travels_without_its_connection_or_the_samples_other_columns(met
     assert_frame_equal(pickle.loads(packed)(CELLS), fit.predict("red", columns=[]))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_spark_scores_its_rows_in_the_executors(tmp_path, monkeypatch):
     odd = {"a.b": pl.concat_list("id", "n")}

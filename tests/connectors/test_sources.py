@@ -57,6 +57,7 @@ def source(request, people, tmp_path):
         }[request.param]()
 
 
+@pytest.mark.slow
 def test_the_contract(source):
     testing.check_source(eh.Population(**source))
 

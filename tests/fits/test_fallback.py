@@ -251,12 +251,14 @@ def test_check_passes_what_weights_answer_and_runs_no_sampler(engine, sample, po
     assert FITTED == []
 
 
+@pytest.mark.slow
 def test_simulate_takes_slopes_from_the_weights(engine, population):
     plan = {"fractions": [0.05], "samples": 2, "slope": "age"}
     table = engine.simulate(population, ON, "systolic", "both,rake", **plan).table
     assert table["slope_mse"][0] == table["slope_mse"][1] > 0
 
 
+@pytest.mark.slow
 def test_auto_gives_weights_at_the_command_line(run):
     sides = [EXAMPLE / "volunteers.csv", "-p", EXAMPLE / "population.csv", "--on", "sex,age"]
     result = run("weight", *sides, "-m", "auto")

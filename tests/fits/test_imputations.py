@@ -81,6 +81,7 @@ def test_a_crosstab_has_the_pooled_differences(fit):
     assert fit.crosstab("y", "arm").differences["se"][-1] == pytest.approx(R["difference"]["se"][0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "ask"),
     [

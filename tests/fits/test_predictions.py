@@ -98,6 +98,7 @@ def test_auto_predicts_with_its_model_and_never_with_its_weights():
         LAND.fit("auto", on="age", where="week = 1").predict("red")
 
 
+@pytest.mark.slow
 def test_extension_shift_and_turnout_carry_through_to_the_rows():
     random = np.random.default_rng(0)
     red = LAND.poll["red"].to_numpy()

@@ -107,6 +107,7 @@ def test_groups_that_were_fitted_apart_share_one_count():
     )
 
 
+@pytest.mark.slow
 def test_the_chances_are_calibrated_and_the_intervals_cover():
     chances, results, covered = [], [], []
     for seed in range(1, 21):
@@ -141,6 +142,7 @@ def test_faulty_rules_are_refused(fit, rules, message):
         fit.seats("vote", "district", **rules)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "settings", "message"),
     [
@@ -179,6 +181,7 @@ def test_the_report_shows_an_area_with_no_respondent_and_withholds_one_with_two(
     assert sum(charts["red-seats-1"].chances.values()) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_a_command_its_job_and_its_saved_fit_agree(run, tmp_path):
     LAND.poll.write_csv("poll.csv")
     LAND.cells.write_csv("cells.csv")

@@ -23,6 +23,7 @@ def thin_areas(random, levels=100, mean_size=2.5):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "settings", "samples"),
     [
@@ -135,6 +136,7 @@ def test_a_large_constant_changes_no_error(volunteers, population, variance):
     assert_allclose(far, near, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize(("method", "settings"), [("none", {}), ("sklearn", {"replicates": 50})])
 def test_means_of_a_skewed_outcome_cover_in_small_groups(method, settings, sign):

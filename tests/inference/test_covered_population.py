@@ -68,6 +68,7 @@ def test_an_empty_cell_of_a_cross_is_left_out():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "settings"),
     [("rake", {}), ("rake", {"replicates": 9}), ("sklearn", {})],

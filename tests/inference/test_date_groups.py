@@ -22,6 +22,7 @@ def poll(waves):
     return pl.DataFrame({"wave": waves * 20, "sex": list("FFMM") * 10, "y": np.arange(40) % 7})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["parquet", "xlsx", "sav", "dta"])
 @pytest.mark.parametrize(
     "waves",

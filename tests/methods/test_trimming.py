@@ -123,6 +123,7 @@ def test_groups_are_cut_at_their_own_percentiles():
     np.testing.assert_allclose(own / own.mean(), men.weights)
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.floats(0.1, 0.99), st.floats(1.01, 4), st.sampled_from([None, (0.2, 6)]))
 def test_limits_hold_or_the_offered_ones_do(lower, upper, bounds):

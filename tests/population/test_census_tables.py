@@ -54,6 +54,7 @@ def test_a_total_or_subtotal_is_found_whatever_its_name(regions, parts):
     assert f"of {doubled['n'].sum():,} units" in repr(adjust(doubled, keep_codes="region"))
 
 
+@pytest.mark.slow
 @given(st.integers(2, 300), st.sampled_from([3, 30, 100_000]), st.integers(0, 10**6))
 def test_chance_sums_raise_no_alarm(regions, most, seed):
     random = np.random.default_rng(seed)

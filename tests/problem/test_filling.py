@@ -160,6 +160,7 @@ def test_a_household_keeps_one_value():
     assert np.array_equal(regions[:300], regions[300:])
 
 
+@pytest.mark.slow
 def test_a_model_puts_everyone_in_a_group_of_the_population():
     fit = eh.adjust(SMALL, FRAME, ON, "doubly-robust", cut=CUT, impute="all")
     assert fit.estimate("y", "region")["n"].sum() == SMALL.height

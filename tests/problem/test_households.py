@@ -165,6 +165,7 @@ def test_imported_replicates_give_the_error_of_their_design(adjust, population):
     assert imported.estimate("bmi")["se"][0] == pytest.approx(made.estimate("bmi")["se"][0])
 
 
+@pytest.mark.slow
 def test_held_persons_add_the_same_error_by_both_routes(adjust):
     margins = eh.Margins({"health": {"Good": 0.55, "Very good": 0.45}})
     settings = {"to": margins, "on": "health", "unmatched": "keep", **HOUSEHOLDS["shares"]}
@@ -175,6 +176,7 @@ def test_held_persons_add_the_same_error_by_both_routes(adjust):
     assert_allclose(linearised, replicated, rtol=0.12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("households", ["counts", "shares"])
 def test_a_reference_survey_adds_the_same_error_by_both_routes(adjust, population, households):
     survey = eh.Population(population[::10].with_columns(w=10.0), weight="w")

@@ -58,6 +58,7 @@ def opened(browser):
     assert events == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1200, 360])
 @pytest.mark.parametrize("groups", [3, 50])
 def test_it_leads_with_the_answer_and_hostile_labels_stay_text(opened, tmp_path, width, groups):
@@ -92,6 +93,7 @@ def test_it_leads_with_the_answer_and_hostile_labels_stay_text(opened, tmp_path,
     )
 
 
+@pytest.mark.slow
 def test_labels_stay_text_inside_their_frame_wherever_they_are_shown(opened, tmp_path):
     script, image, template = HOSTILE
     sample = poll().with_columns(
@@ -115,6 +117,7 @@ def test_labels_stay_text_inside_their_frame_wherever_they_are_shown(opened, tmp
         assert page.evaluate(CLIPPED) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "expected"),
     [

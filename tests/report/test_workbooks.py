@@ -49,6 +49,7 @@ def test_an_id_of_twelve_digits_is_shown_in_full(tmp_path):
     assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["A2"].number_format == "0"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="This system has no limit on a file's size")
 @pytest.mark.parametrize("rows", [2, 600_000])
 def test_a_full_disk_is_one_line_and_leaves_nothing(tmp_path, rows):

@@ -105,6 +105,7 @@ PASSING = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", FAILING + PASSING)
 def test_it_fails_where_the_estimate_would(run, volunteers, population, options):
     row = pl.int_range(pl.len())

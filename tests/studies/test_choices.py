@@ -29,6 +29,7 @@ def labelled(**settings):
     return {label: eh.Candidate("rake", settings=own) for label, own in settings.items()}
 
 
+@pytest.mark.slow
 def test_each_row_is_the_separate_fit_with_those_choices(volunteers, population):
     sample = volunteers.with_columns(turnout=pl.col("age") / 100)
     cells = population.filter(pl.col("age") > 30).group_by(ON.split(",")).len()
@@ -190,6 +191,7 @@ def test_a_simulation_gives_all_candidates_the_same_samples(population, choice, 
         eh.simulate(population, ON, "bmi", "rake", choice)
 
 
+@pytest.mark.slow
 def test_contrasts_and_coefficients_are_those_of_each_fit(volunteers, population, tmp_path):
     sample = volunteers.with_columns(wave=pl.col("id") % 2 + 1)
     methods = labelled(usual={}, fewer={"on": "sex"}, absent={"on": "region"})
@@ -248,6 +250,7 @@ def test_the_reports_python_makes_the_comparison_again(tmp_path):
     assert scope["result"].table.drop("seconds").equals(found.table.drop("seconds"))
 
 
+@pytest.mark.slow
 def test_the_command_and_its_job(run, volunteers, population, monkeypatch):
     older = population.filter(pl.col("age") > 40)
     eh.count(older, ON, output="census.csv")

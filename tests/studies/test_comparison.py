@@ -85,6 +85,7 @@ def test_the_command(run):
     assert "cannot hold weights within bounds" in table["failure"][2]
 
 
+@pytest.mark.slow
 def test_auto_says_which_method_it_used(volunteers, population):
     margins = eh.Margins(eh.count(population, "health,age"))
     for given, on, name in [

@@ -24,6 +24,7 @@ def frame():
     )
 
 
+@pytest.mark.slow
 def test_selection_like_a_real_sample_has_its_bias_which_raking_removes(frame):
     real = pl.concat([frame.filter(g="a").head(500), frame.filter(g="b").head(1500)])
     found = eh.simulate(
@@ -50,6 +51,7 @@ def test_selection_like_a_real_sample_has_its_bias_which_raking_removes(frame):
     assert abs(raked["slope_bias"]) < 3 * raked["slope_bias_se"]
 
 
+@pytest.mark.slow
 def test_the_bias_is_what_the_reported_coefficients_imply(frame):
     found = eh.simulate(
         frame,
@@ -73,6 +75,7 @@ def test_the_bias_is_what_the_reported_coefficients_imply(frame):
     )
 
 
+@pytest.mark.slow
 def test_workers_change_nothing_and_get_the_hosts_plugins(frame):
     engine, steps = eh.Engine([evenhand_neighbours]), []
     methods = {"mine": eh.Candidate("matching", settings={"replicates": 5})}

@@ -25,6 +25,7 @@ def compared():
     return eh.compare(poll, CELLS, None, "red", methods=formulas(), cross_validate="respondent")
 
 
+@pytest.mark.slow
 def test_the_true_formula_wins(compared):
     for (_,), rows in compared.validation.group_by("score"):
         assert rows.filter(difference=0)["method"].to_list() == ["true"]
@@ -34,6 +35,7 @@ def test_the_true_formula_wins(compared):
     assert compared.table["log_score_difference_se"].to_list() == logs["difference_se"].to_list()
 
 
+@pytest.mark.slow
 def test_arviz_leave_one_out_agrees_with_the_folds(compared):
     import arviz_stats
 
@@ -49,6 +51,7 @@ def test_arviz_leave_one_out_agrees_with_the_folds(compared):
         assert loo["dse"] / 4000 == pytest.approx(row["difference_se"], rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["vote", "income"])
 def test_levels_and_numbers_have_a_likelihood_too(outcome):
     import arviz_stats
@@ -158,6 +161,7 @@ def test_a_pseudo_likelihood_does_not_reach_arviz():
         fit.to_arviz("red", log_likelihood=True)
 
 
+@pytest.mark.slow
 def test_labelled_formulas_on_the_command_line_and_in_a_job(run, tmp_path):
     LAND.poll.write_csv("poll.csv")
     LAND.cells.write_csv("cells.csv")

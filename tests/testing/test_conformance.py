@@ -17,6 +17,7 @@ BUILT_IN = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "check",
     [check for plugin in BUILT_IN for check in checks_for(plugin, QUICK)],
@@ -58,6 +59,7 @@ def test_a_careless_weighter_fails(check):
         checks[check]()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("check", "message"),
     [("covers_the_truth", "cover the truth"), ("honours_base_weights_if_it_says_so", "declares")],
@@ -77,6 +79,7 @@ def test_a_false_claim_to_honour_households_fails():
         checks_of(boastful)[check]()
 
 
+@pytest.mark.slow
 def test_a_weighter_that_is_refused_base_weights_still_conforms():
     checks_of(EnergyBalancing)["takes_a_frame_and_any_scale_of_base_weights"]()
 

@@ -237,6 +237,7 @@ def test_threads_see_only_their_own_samples():
         assert list(pool.map(count, range(1, 41))) == list(range(1, 41))
 
 
+@pytest.mark.slow
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(st.integers(-6, 60), st.sampled_from("abc")), min_size=1, max_size=30))
 def test_a_window_agrees_with_numpy(rows):

@@ -48,6 +48,7 @@ def columns(location, table="poll"):
     )
 
 
+@pytest.mark.slow
 def test_a_table_behind_views_or_a_query_is_not_replaced(run, database):
     location, execute = database
     execute(*POLL, *VIEWS, "CREATE TABLE other AS SELECT 2 AS id")
@@ -77,6 +78,7 @@ def test_a_table_behind_views_or_a_query_is_not_replaced(run, database):
     assert execute("SELECT adjusted_weight FROM poll ORDER BY id") == [(None,), (1,), (1,)]
 
 
+@pytest.mark.slow
 def test_a_table_that_only_shares_a_word_with_the_input_is_replaced(run, database):
     location, execute = database
     execute(
@@ -92,6 +94,7 @@ def test_a_table_that_only_shares_a_word_with_the_input_is_replaced(run, databas
         assert execute("SELECT * FROM poll") == [(7, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", ["postgres", "duckdb"], indirect=True)
 def test_schemas_are_told_apart_and_functions_are_seen_through(run, database):
     location, execute = database
@@ -120,6 +123,7 @@ def test_partitions_and_materialised_views_are_seen_through(run, database):
         assert "is an input" in weigh(run, location, "--sample-table", read, into=written).stderr
 
 
+@pytest.mark.slow
 def test_duckdb_protects_a_relations_table_and_a_views_files(run):
     Path("wave1.csv").write_text("id\n1\n2\n")
     with duckdb.connect("a.duckdb") as connection:
@@ -147,6 +151,7 @@ def test_a_new_table_joins_a_hosts_duckdb_transaction():
         assert len(connection.table("out").fetchall()) == 3
 
 
+@pytest.mark.slow
 def test_only_columns_and_scales_that_were_written_here_go(database):
     location, execute = database
     execute(*POLL, "ALTER TABLE poll ADD COLUMN wt_r9 INT", "UPDATE poll SET wt_r9 = 5")
@@ -189,6 +194,7 @@ def test_a_table_of_the_users_named_like_the_scales_stays(database):
     assert execute("SELECT * FROM poll_scales") == [("likert",)]
 
 
+@pytest.mark.slow
 @on_postgres
 def test_grants_stay_as_they_were(run, database):
     location, execute = database
@@ -241,6 +247,7 @@ def test_a_table_is_replaced_where_the_search_path_found_it(run, database):
     assert execute("SELECT * FROM public.poll") == [(8, 1)]
 
 
+@pytest.mark.slow
 @on_postgres
 def test_reruns_never_use_up_postgres_columns(database):
     location, execute = database

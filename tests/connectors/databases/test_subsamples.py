@@ -66,12 +66,14 @@ def store(location):
     eh.adjust(frame(), method="none").save(frame(), eh.Destination(location, "people"))
 
 
+@pytest.mark.slow
 def test_a_stored_table_sends_no_more_than_the_limit(database, fetched):
     location, _ = database
     store(location)
     check_engine(eh.Population(location, table="people"), fetched)
 
 
+@pytest.mark.slow
 def test_a_query_on_a_connection_sends_no_more_than_the_limit(database, fetched):
     location, execute = database
     store(location)
@@ -80,6 +82,7 @@ def test_a_query_on_a_connection_sends_no_more_than_the_limit(database, fetched)
         check_engine(eh.Population(connection, query=query), fetched, ["gp"])
 
 
+@pytest.mark.slow
 def test_a_condition_restricts_the_subsample(database):
     location, _ = database
     store(location)
@@ -131,6 +134,7 @@ def test_a_common_top_code_does_not_hide_the_real_values_near_it():
     assert fit.problem.population.size == ROWS
 
 
+@pytest.mark.slow
 def test_a_cross_with_more_cells_than_the_limit_is_refused_unfetched(database, fetched):
     location, _ = database
     store(location)
@@ -143,6 +147,7 @@ def test_a_cross_with_more_cells_than_the_limit_is_refused_unfetched(database, f
     assert sum(fetched) < 3_000
 
 
+@pytest.mark.slow
 def test_mysql_sends_no_more_than_the_limit(mariadb, fetched):
     with mariadb.cursor() as cursor:
         cursor.execute(
@@ -161,6 +166,7 @@ def test_mysql_sends_no_more_than_the_limit(mariadb, fetched):
         eh.adjust(sample(), people, ON, "calibrate", population_rows=LIMIT)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_spark_sends_no_more_than_the_limit(tmp_path, fetched):
     frame().write_parquet(tmp_path / "people.parquet")
@@ -169,6 +175,7 @@ def test_spark_sends_no_more_than_the_limit(tmp_path, fetched):
         check_engine(eh.Population(people), fetched, ["gp"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "options"),
     [
@@ -195,6 +202,7 @@ def test_outcomes_groups_and_refits_share_one_subsample(tmp_path, fetched, metho
     assert any("random subsample of about" in note for note in fit.notes)
 
 
+@pytest.mark.slow
 def test_the_default_limit_is_half_a_million_rows(tmp_path, fetched):
     for copies, is_subsampled in ((8, False), (9, True)):
         pl.concat([frame()] * copies).write_parquet(tmp_path / "people.parquet")

@@ -28,6 +28,7 @@ def store(frame, location, table, **more):
     eh.adjust(frame, method="none").save(frame, eh.Destination(location, table, **more))
 
 
+@pytest.mark.slow
 def test_the_contract_by_url_and_by_connection(database):
     location, execute = database
     store(people(), location, "peo'ple %s")
@@ -37,6 +38,7 @@ def test_the_contract_by_url_and_by_connection(database):
         check_source(eh.Population(connection, query='SELECT * FROM "other %s"'))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_the_contract_on_spark(tmp_path):
     people().write_parquet(tmp_path / "people.parquet")
@@ -49,6 +51,7 @@ def test_the_contract_on_spark(tmp_path):
         assert session.catalog.listTables() == []
 
 
+@pytest.mark.slow
 def test_postgres_own_types(postgres):
     with psycopg.connect(postgres) as connection:
         connection.execute("CREATE TYPE mood AS ENUM ('low', 'high')")
@@ -90,6 +93,7 @@ def test_raking_moves_only_aggregates(postgres, volunteers, population, monkeypa
     assert sum(moved) == (2 + 3 + 4 + 2) + 3
 
 
+@pytest.mark.slow
 def test_weights_are_written_back_by_id(run, database, volunteers):
     location, execute = database
     store(volunteers.reverse(), location, "poll")
@@ -141,6 +145,7 @@ def test_a_failed_write_changes_nothing(database):
         assert execute("SELECT * FROM poll ORDER BY id") == [(1, 0.5), (2, 0.5)]
 
 
+@pytest.mark.slow
 def test_a_hosts_transaction_is_neither_committed_nor_lost(postgres):
     fit = eh.adjust(eh.Sample({"id": [1, 2]}, id="id"), method="none")
     with psycopg.connect(postgres) as connection:
@@ -214,6 +219,7 @@ def test_a_new_database_must_say_its_engine(tmp_path):
         fit.save_weights(tmp_path / "new.db", table="t")
 
 
+@pytest.mark.slow
 def test_the_pipeline_example():
     script = ROOT / "examples" / "pipeline" / "weight_in_place.py"
     printed = subprocess.run(
@@ -341,6 +347,7 @@ def test_compare_asks_the_database_nothing_twice(volunteers, population):
         )
 
 
+@pytest.mark.slow
 def test_postgres_counts_a_query_in_one_scan_with_the_same_result(postgres):
     store(people(), postgres, "queried")
     check_source(eh.Population(postgres, query="SELECT * FROM queried"))

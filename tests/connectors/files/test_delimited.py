@@ -26,6 +26,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_result_on_both_sides(form, tmp_path):
     (path := tmp_path / "data.csv").write_bytes(FORMS[form])

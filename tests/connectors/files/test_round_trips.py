@@ -161,6 +161,7 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("round_trips")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sav", "dta"])
 @given(data=st.data())
 def test_labelled_files_come_back_as_they_went_in(folder, kind, data):
@@ -176,6 +177,7 @@ def test_labelled_files_come_back_as_they_went_in(folder, kind, data):
         } == getattr(said, fact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "other"), [("sav", ".dta"), ("dta", ".sav")])
 @settings(max_examples=20)
 @given(data=st.data())
@@ -229,6 +231,7 @@ def test_parquet_comes_back_as_it_went_in(folder, columns):
     assert list(after.to_dict(as_series=False).items())[:-1] == list(columns.items())
 
 
+@pytest.mark.slow
 @given(
     tables(
         TEXTS,

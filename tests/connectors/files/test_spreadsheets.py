@@ -61,6 +61,7 @@ def test_text_stays_text_in_a_workbook(run, tmp_path, command):
     assert links == [("Table 1", None)] * (command[0] == "crosstab")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
 def test_a_run_killed_while_writing_leaves_the_previous_output(tmp_path, suffix):
     # The system kills the run once it has written 20,000 bytes to any file.

@@ -50,6 +50,7 @@ def singles(request, tmp_path):
         yield {"source": connection, "table": "singles"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -90,6 +91,7 @@ def test_a_named_pandas_index_is_a_column_and_bands_are_text():
     assert isinstance(frame["band"][0], pd.Interval)
 
 
+@pytest.mark.slow
 def test_the_contract_on_mariadb(mariadb):
     kinds = {pl.String: "TEXT", pl.Float64: "DOUBLE", pl.Int64: "BIGINT"}
     columns = ", ".join(
@@ -139,6 +141,7 @@ def test_sqlite_columns_may_show_their_type_late(tmp_path):
     assert dict(table.aggregate([["g"]], [Measure()])[0].rows()) == {"a": 120_000, "A": 20}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["FLOAT8", "REAL", "CHAR(8)", "NUMERIC(10, 2)", "BIGINT"])
 def test_ids_of_any_type_find_their_rows(database, kind):
     location, execute = database

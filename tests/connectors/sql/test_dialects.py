@@ -93,6 +93,7 @@ def test_sql_server_gets_exact_unicode_text_and_no_regular_expressions():
     assert "COUNT_BIG(*)" in sql
 
 
+@pytest.mark.slow
 def test_sql_server_nests_case_no_deeper_for_more_bands():
     def depth(node):
         return isinstance(node, exp.Case) + max(map(depth, node.iter_expressions()), default=0)

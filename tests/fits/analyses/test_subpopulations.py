@@ -12,6 +12,7 @@ from places import EXAMPLE
 FIGURES = ["estimate", "se", "n", "effective_n", "answered"]
 
 
+@pytest.mark.slow
 @given(
     age=st.integers(30, 65),
     stat=st.sampled_from(["mean", "total", "median", "sd", "ratio:bmi", "correlation:bmi"]),

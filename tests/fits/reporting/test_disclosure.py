@@ -40,6 +40,7 @@ def leaks(text):
     return any(spelling in text for spelling in SECRET)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["rake", "sklearn"])
 @pytest.mark.parametrize("heads", [1, 2, 3])
 def test_a_group_is_shown_from_three_respondents(page, method, heads):
@@ -48,6 +49,7 @@ def test_a_group_is_shown_from_three_respondents(page, method, heads):
     assert (f"{board:,.0f}" in page(fit)) == (heads == 3)
 
 
+@pytest.mark.slow
 def test_a_model_still_shows_a_group_without_respondents(page):
     fit = eh.adjust(staff(0), pl.concat([staff(3)] * 9), "sex", "sklearn")
     board = fit.estimate("pay", "team").row(0, named=True)
@@ -85,6 +87,7 @@ def test_a_range_keeps_only_the_ends_that_several_share(page, within):
     assert within or "20 to 49" in text
 
 
+@pytest.mark.slow
 def test_a_comparison_hides_small_groups_and_the_range_in_a_failure(page):
     population = pl.concat([staff()] * 3 + [staff().with_columns(pay=pl.lit(9e6))])
     found = eh.compare(staff(), population, "pay", "age", methods="none,calibrate")

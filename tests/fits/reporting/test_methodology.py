@@ -72,6 +72,7 @@ def test_targets_that_are_nearly_met_are_not_called_met(report, settings):
     assert f"exactly: the largest gap is {100 * gap:.2f} percentage points" in report(fit)
 
 
+@pytest.mark.slow
 def test_a_model_claims_no_weights_and_no_single_margin(report):
     fit = eh.adjust(poll(), frame(), "sex,age", "sklearn")
     fit.estimate("vote")

@@ -184,6 +184,7 @@ eh.adjust(sys.argv[1], method="none").save_fit(sys.argv[2])
 """
 
 
+@pytest.mark.slow
 def test_a_kill_while_saving_leaves_the_old_file(tmp_path):
     path = tmp_path / "poll.fit"
     path.write_bytes(WHOLE)

@@ -105,6 +105,7 @@ def test_margins_travel_in_the_file(volunteers, tmp_path):
     assert eh.load("poll.fit").refit().weights == pytest.approx(fit.weights)
 
 
+@pytest.mark.slow
 def test_a_model_does_not_give_a_saved_estimate_for_another_question(volunteers, population):
     fit = eh.adjust(volunteers, population, "sex,education", "mrp")
     fit.estimate("bmi")

@@ -70,6 +70,7 @@ def require_round_trip(fit, path):
     return loaded
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", eh.Engine().registry.methods(Weighter), ids=lambda own: own.name)
 @pytest.mark.parametrize("population", [FRAME, SURVEY], ids=["frame", "survey"])
 def test_every_weighter_answers_alike_without_its_population(method, population, tmp_path):
@@ -78,6 +79,7 @@ def test_every_weighter_answers_alike_without_its_population(method, population,
     assert_same(pickle.loads(pickle.dumps(fit)).estimate("bmi"), fit.estimate("bmi"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method",
     [own for own in eh.Engine().registry.methods(Adjustment) if not issubclass(own, Weighter)],
@@ -140,6 +142,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("described", "options"), CASES.values(), ids=CASES)
 def test_designs_and_options_are_kept(described, options, tmp_path):
     fit = eh.adjust(eh.Sample(SAMPLE, **described), **{"population": FRAME, "on": ON, **options})
@@ -161,6 +164,7 @@ def test_imported_replicates_are_kept(tmp_path):
     assert_same(found, fit.estimate("gappy", blanks="adjust"))
 
 
+@pytest.mark.slow
 def test_a_later_step_is_the_same_from_a_file_and_is_saved_in_turn(tmp_path):
     first = eh.adjust(eh.Sample(SAMPLE, cluster="psu"), FRAME, ON)
     first.save_fit(tmp_path / "first.fit")
@@ -177,6 +181,7 @@ def test_a_later_step_is_the_same_from_a_file_and_is_saved_in_turn(tmp_path):
     assert_same(pickle.loads(pickle.dumps(live)).estimate("gappy", blanks="adjust"), expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.integers(0, 1000), st.sampled_from(["rake", "calibrate", "poststratify", "logit"]))
 def test_the_errors_of_any_outcome_survive_a_pickle(seed, method):

@@ -56,6 +56,7 @@ def test_calibration_then_a_linked_subsample_matches_a_full_jackknife():
     assert_like_r(eh.adjust(later, raked, "sex,age", "poststratify"), "raked_first")
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(seed=st.integers(0, 10_000))
 def test_a_linked_table_in_any_order_is_the_same_as_a_condition(first, seed):

@@ -122,6 +122,7 @@ def test_a_second_level_adds_small_letters():
     assert found.table["above"].to_list() == ["", "b C", "C", ""]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["doubly-robust", "mrp"])
 def test_a_models_net_is_the_sum_of_its_levels_and_is_saved(
     volunteers, population, method, tmp_path

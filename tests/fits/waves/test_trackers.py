@@ -53,6 +53,7 @@ def assert_same(table, expected, columns=FIGURES):
     assert_allclose(table.select(columns), expected.select(columns), rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -146,6 +147,7 @@ def test_an_average_needs_its_group_in_every_wave(poll):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replicates", [None, 100])
 def test_the_error_of_a_shared_survey_drops_out_of_a_change(poll, frame, replicates):
     rows = frame.head(100).with_columns(pw=30.0)

@@ -90,6 +90,7 @@ def both(survey, outcome, by=None, **design):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outcome", "design"),
     [

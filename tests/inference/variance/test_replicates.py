@@ -39,6 +39,7 @@ def survey(population):
     return eh.Population(rows, weight="w", strata="sex", cluster="psu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bounds", [None, (0.4, 4)])
 def test_any_weighter_is_bootstrapped_and_the_shortcut_changes_nothing(
     volunteers,
@@ -99,6 +100,7 @@ def test_against_a_reference_survey_linearisation_agrees_with_the_jackknife(
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "options"),
     [
@@ -166,6 +168,7 @@ def test_exported_replicates_give_the_same_error(exported):
     )
 
 
+@pytest.mark.slow
 def test_r_survey_reads_the_export_as_the_manual_says(exported):
     if not shutil.which("Rscript"):
         absent("R")
@@ -213,6 +216,7 @@ def test_logits_replicates_solved_together_are_those_refitted_in_turn(volunteers
     )
 
 
+@pytest.mark.slow
 def test_raking_to_a_survey_is_linearised_where_the_weights_stand():
     """Heavy selection and an interaction set the regressions under base and final weights far
     apart.

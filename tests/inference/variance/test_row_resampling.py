@@ -41,6 +41,7 @@ ENGINE = eh.Engine([type("Hooks", (), {"evenhand_weighters": hookimpl(lambda sel
 ON = "sex,education,health"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["energy", "nearest"])
 def test_intervals_cover(method):
     random = np.random.default_rng(0)
@@ -67,6 +68,7 @@ def test_intervals_cover(method):
     assert 0.92 < np.mean(covered) < 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["undeclared", "deaf"])
 @pytest.mark.parametrize(
     "design",
@@ -123,6 +125,7 @@ def test_a_reference_surveys_error_counts():
     assert error == pytest.approx(reference.std(ddof=1), rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "how"),
     [

@@ -55,10 +55,12 @@ def test_a_shortcut_leaves_out_dropped_respondents(limits):
     check_shortcut(without_a_cell("calibrate", "area:sex,age", replicates=3, **limits).weighting)
 
 
+@pytest.mark.slow
 @PARTS
 def test_kernels_replicates_count_each_parts_imbalance(parts):
     check_imbalance(partial(fitted, "kernel"), **parts)
 
 
+@pytest.mark.slow
 def test_kernels_replicates_count_the_imbalance_after_dropping():
     check_imbalance(partial(without_a_cell, "kernel", "age", {"exact": "area:sex"}))

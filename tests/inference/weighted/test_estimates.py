@@ -76,6 +76,7 @@ class TestBlanks:
         )
 
 
+@pytest.mark.slow
 def test_linked_errors_match_the_spread_over_samples_at_a_large_fraction(population):
     random = np.random.default_rng(1)
     chance = np.where(population["education"] == "Degree", 0.6, 0.25)
@@ -106,6 +107,7 @@ def test_text_among_numbers_is_not_taken_for_levels():
     ][0] == pytest.approx(39.5)
 
 
+@pytest.mark.slow
 def test_the_error_of_a_held_share_is_counted():
     random = np.random.default_rng(2)
     margins, tables = eh.Margins({"g": {"a": 0.3, "b": 0.7}, "h": {"u": 0.6, "v": 0.4}}), []

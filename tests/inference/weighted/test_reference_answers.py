@@ -101,6 +101,7 @@ def assert_estimates_match(fit, rows):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["margins", "frame"])
 @pytest.mark.parametrize("name", CASES)
 def test_schools_match_r_survey(oracle, name, given):
@@ -148,6 +149,7 @@ def test_poll_from_printed_margins(run, on, expected):
     assert {name: approve[name] for name in expected} == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_schools_match_r_surveys_jackknife(oracle, name):
     fit = fit_case(oracle[name], "margins", variance="jackknife")

@@ -92,6 +92,7 @@ def ranks_of_truth(family, name, random):
     return (drawn < [*truth[watched], *scales, *shares, noise][: drawn.shape[1]]).sum(axis=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "name"),
     [

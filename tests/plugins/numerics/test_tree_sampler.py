@@ -90,6 +90,7 @@ def assert_all_average_zero(series):
     assert max(map(abs, scores.values())) < 4, scores
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_with_no_data_the_posterior_is_the_prior(kind):
     chain = make_chain(kind, rows=0)
@@ -98,6 +99,7 @@ def test_with_no_data_the_posterior_is_the_prior(kind):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "weights", "slides"),
     [

@@ -20,6 +20,7 @@ def fitted(sample, frame, on="x,z,unrelated,group"):
     return eh.adjust(sample, frame, on, "gp")
 
 
+@pytest.mark.slow
 def test_it_follows_a_trend_beyond_the_sample_and_widens_there():
     frame = world(lambda x, z, group, random: 3 * x + random.normal(size=len(x)))
     beyond = (
@@ -31,6 +32,7 @@ def test_it_follows_a_trend_beyond_the_sample_and_widens_there():
     assert beyond["se"] > 1.3 * within["se"]
 
 
+@pytest.mark.slow
 def test_it_finds_a_pair_that_has_no_main_effects():
     frame = world(lambda x, z, group, random: 4 * x * z + 0.5 * random.normal(size=len(x)))
     is_kept = (pl.col("x") * pl.col("z") > 0) | (pl.int_range(pl.len()) % 4 == 0)
@@ -56,6 +58,7 @@ def test_with_ample_data_it_is_poststratification(is_share):
     assert_allclose(ours["se"], closed_form["se"], rtol=0.08)
 
 
+@pytest.mark.slow
 def test_a_rare_outcome_is_not_overstated():
     frame = world(lambda x, z, group, random: random.uniform(size=len(x)) < 0.01)
     sample = frame.head(800)
@@ -98,6 +101,7 @@ def test_slopes_for_very_many_levels_are_refused():
         eh.adjust(frame.head(500), frame, "area:x", "gp", categorical="area").estimate("y")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["gp", "kernel"])
 def test_a_named_slope_for_each_of_many_levels_is_followed(method):
     area = np.arange(6_000) % 50

@@ -72,6 +72,7 @@ def test_two_outcomes_have_draws_of_their_own_in_any_order(method):
     assert np.array_equal(second.draws("coin", "age")[..., 0].ravel(), coin)
 
 
+@pytest.mark.slow
 def test_auto_with_a_design_takes_its_errors_from_residuals_out_of_sample():
     random = np.random.default_rng(0)
     frame = pl.DataFrame(random.normal(size=(3000, 6)))
@@ -114,6 +115,7 @@ def test_auto_gives_each_group_the_error_of_its_few_clusters():
         assert 0.5 < errors[age] / np.sqrt((1 + 1 / 20) / clusters) < 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["sklearn", "doubly-robust"])
 def test_each_group_has_the_degrees_of_freedom_of_its_own_clusters(method):
     table = by_groups_of_few_clusters(method).with_columns(
@@ -126,6 +128,7 @@ def test_each_group_has_the_degrees_of_freedom_of_its_own_clusters(method):
     }
 
 
+@pytest.mark.slow
 def test_a_model_that_passes_through_its_respondents_still_has_an_error():
     random = np.random.default_rng(0)
     sample = {"x": random.random(400), "y": random.normal(size=400)}

@@ -25,6 +25,7 @@ def sides():
     return people(40_000, 19_000), people(100_000, 19_000), "area,x"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "options"),
     [
@@ -53,6 +54,7 @@ def test_a_model_that_takes_no_sparse_indicators_is_refused(sides, method, optio
         eh.adjust(*sides, method, options).estimate("y")
 
 
+@pytest.mark.slow
 def test_such_a_model_still_takes_hundreds_of_levels():
     fit = eh.adjust(
         people(1200, 600),

@@ -36,6 +36,7 @@ def binary(scores, random):
     return random.logistic(size=len(scores)) < scores
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("count", "outcome"),
     [
@@ -55,6 +56,7 @@ def test_the_samplers_agree(count, outcome):
     assert_allclose(fast["upper"] - fast["lower"], nuts["upper"] - nuts["lower"], rtol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["auto", "multinomial", "ordered"])
 def test_levels_are_recovered(family):
     names = np.array(["low", "middle", "high"])
@@ -140,6 +142,7 @@ def test_a_shift_meets_known_shares_and_keeps_the_groups_apart():
     assert fit.estimate("y", "age")["estimate"].is_sorted()
 
 
+@pytest.mark.slow
 def test_a_fit_prints_its_model_and_hands_its_draws_to_arviz():
     from arviz_stats.base import array_stats
 
@@ -184,6 +187,7 @@ def test_refusals(options, message):
         mrp(draw_sample(50_000, binary), options).estimate("y")
 
 
+@pytest.mark.slow
 def test_divergent_chains_are_refused():
     """Without a warm-up, the steps are far too long for an outcome with next to no noise."""
     sample = draw_sample(
@@ -204,6 +208,7 @@ def test_an_outcome_with_one_value_and_a_huge_cross_are_refused():
         eh.adjust(wide, wide, "a:b", "mrp").estimate("y")
 
 
+@pytest.mark.slow
 def test_the_example_beats_raking():
     printed = subprocess.run(
         [sys.executable, COUNTIES / "estimate.py"],
@@ -219,6 +224,7 @@ def test_the_example_beats_raking():
     assert errors[2] < errors[1] < errors[0]
 
 
+@pytest.mark.slow
 @needs_reference_data
 def test_states_match_a_long_run_of_nuts():
     folder = REFERENCE / "cces18"
@@ -269,6 +275,7 @@ def test_what_could_be_read_two_ways_is_refused():
         mrp(draw_sample(300, binary), options, on="area", within="age").estimate("y")
 
 
+@pytest.mark.slow
 def test_a_million_cells_and_four_thousand_draws_take_little_memory():
     random = np.random.default_rng(0)
     cells = pl.DataFrame(

@@ -125,6 +125,7 @@ def test_one_call_may_multiply_and_the_next_not():
     assert_finds(fit.estimate("spend"), PEOPLE["spend"].mean())
 
 
+@pytest.mark.slow
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from([0, 1, 30, 1000]), min_size=3, max_size=3).filter(any))
 def test_any_shares_are_met_and_each_cell_adds_up_to_one(counts):
@@ -181,6 +182,7 @@ def test_another_method_cannot_extend_through_mrp():
         eh.adjust(poll(300), PEOPLE, "area,age", "doubly-robust", options).estimate("left")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["mrp", "mrp-margins"])
 def test_a_column_that_only_the_areas_have_makes_groups(method, tmp_path):
     areas = {"area": list("abcdef"), "Region": ["North"] * 2 + ["South"] * 4}

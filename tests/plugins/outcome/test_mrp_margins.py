@@ -35,6 +35,7 @@ def from_margins(sample, on="area,age", **options):
     return eh.adjust(sample, margins, method="mrp-margins", options=options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count_model", ["poisson", "negative-binomial", "bart"])
 def test_the_samples_counts_show_what_the_margins_hide(sample, count_model):
     fit = from_margins(sample, count_model=count_model)
@@ -44,6 +45,7 @@ def test_the_samples_counts_show_what_the_margins_hide(sample, count_model):
     assert_allclose(fit.estimate("y", "area,age")["estimate"][:6], [0.2, 0.8] * 3, atol=0.05)
 
 
+@pytest.mark.slow
 def test_with_the_full_cross_as_its_margin_it_is_mrp(sample):
     adapted = from_margins(sample, "area:age", count_draws=5, count_warmup=20).estimate("y", "area")
     full = eh.adjust(sample, eh.Population(CELLS, count="n"), "area:age", "mrp").estimate(
@@ -53,6 +55,7 @@ def test_with_the_full_cross_as_its_margin_it_is_mrp(sample):
     assert ((adapted["estimate"] - full["estimate"]) / full["se"]).abs().max() < 0.1
 
 
+@pytest.mark.slow
 def test_the_tables_noise_widens_the_interval(sample):
     def error(sample, tables):
         return from_margins(sample, tables=tables, count_warmup=60, draws=1000).estimate(
@@ -87,6 +90,7 @@ def test_without_pymc_bart_its_count_model_is_refused(volunteers, population, mo
         fit.estimate("bmi")
 
 
+@pytest.mark.slow
 def test_base_weights_undo_an_oversampled_cell_in_the_table():
     cells = pl.DataFrame({"a": list("xxyy"), "b": list("pqpq"), "n": [1e5] * 4})
     drawn = np.repeat(np.arange(4), [2000, 400, 400, 400])
@@ -100,6 +104,7 @@ def test_base_weights_undo_an_oversampled_cell_in_the_table():
     assert fit.estimate("y")["estimate"][0] == pytest.approx(0.5, abs=0.01)
 
 
+@pytest.mark.slow
 def test_cells_that_the_population_lacks_count_towards_no_group():
     states = np.arange(12)
     cells = pl.DataFrame({"state": states, "region": states // 4, "n": 1e5})
@@ -114,6 +119,7 @@ def test_cells_that_the_population_lacks_count_towards_no_group():
     assert_allclose(adapted, full, atol=0.02)
 
 
+@pytest.mark.slow
 def test_copies_within_a_cluster_do_not_narrow_the_interval(sample):
     once = sample.head(400).with_row_index("home")
     copies = eh.Sample(pl.concat([once] * 4), cluster="home")

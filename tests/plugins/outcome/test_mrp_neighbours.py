@@ -52,6 +52,7 @@ def test_an_area_without_respondents_follows_its_neighbour():
     assert "spatial_share" in fit.to_arviz("y")
 
 
+@pytest.mark.slow
 def test_the_samplers_agree_on_walks_and_a_map_in_pieces():
     model = {"model": "~ bym2(area) + rw(age) + rw(age | area)"}
     fast, nuts = (

@@ -18,6 +18,7 @@ def estimate(sample, population, outcome, by=None, on=ON, method="bart", options
     return eh.adjust(sample, population, on, method, options, **shared).estimate(outcome, by)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["S1", "S4"])
 def test_the_posterior_agrees_with_a_long_dbarts_run(name):
     scenario = scenarios()[name]
@@ -34,6 +35,7 @@ def test_the_posterior_agrees_with_a_long_dbarts_run(name):
     assert row["se"] == pytest.approx(expected["sd"], rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["bart", "sbart", "bart-p", "sbart-p"])
 def test_every_kind_of_outcome_is_recovered_in_the_table_that_weights_give(
     volunteers,
@@ -51,6 +53,7 @@ def test_every_kind_of_outcome_is_recovered_in_the_table_that_weights_give(
     ].to_list() == pytest.approx([1, 1])
 
 
+@pytest.mark.slow
 def test_a_seed_gives_one_result_at_any_number_of_threads_and_in_any_order(volunteers, population):
     large = pl.concat([population] * 10)
     one = estimate(volunteers, large, ["bmi", "diabetes"], "race", options=QUICK | {"threads": 1})
@@ -77,6 +80,7 @@ def test_a_linked_sample_that_is_the_population_has_no_error(volunteers):
     assert (row["estimate"], row["se"]) == pytest.approx((volunteers["bmi"].mean(), 0))
 
 
+@pytest.mark.slow
 def test_a_small_reference_survey_sets_the_error():
     random = np.random.default_rng(0)
     x = random.random(5000)
@@ -104,6 +108,7 @@ def test_a_group_with_more_noise_gets_a_wider_interval():
     assert table["se"][1] == pytest.approx(sample["y"][900:].std() / 10, rel=0.15)
 
 
+@pytest.mark.slow
 def test_blank_covariates_and_outcomes_and_unsampled_levels_are_predicted():
     random = np.random.default_rng(0)
     x = random.random(6000)

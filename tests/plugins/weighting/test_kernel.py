@@ -71,6 +71,7 @@ def test_it_balances_a_pair_and_a_curve_that_nobody_named():
     assert abs(gaps["kernel"]) < 0.1
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_are_not_much_too_wide():
     frame = world()
     cells = frame.group_by("a", "b").len("n")
@@ -93,6 +94,7 @@ def test_the_imbalance_that_is_left_is_within_the_interval(volunteers, populatio
             assert lower < truth[level] < upper
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variance", ["bootstrap", "jackknife"])
 def test_replicates_count_the_imbalance_too(volunteers, population, variance):
     linearised, replicated = (

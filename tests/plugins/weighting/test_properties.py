@@ -67,6 +67,7 @@ def feasible(world, bounds):
     return linprog(np.zeros(count), A_eq=indicators, b_eq=shares * count, bounds=bounds).status == 0
 
 
+@pytest.mark.slow
 @given(scarce, st.sampled_from([None, (0.2, 4), (0.6, 1.7)]), st.sampled_from(["raking", "linear"]))
 def test_margins_are_met_or_no_weights_can_meet_them(world, bounds, distance):
     try:
@@ -87,6 +88,7 @@ def test_margins_are_met_or_no_weights_can_meet_them(world, bounds, distance):
         assert bounds[0] - 1e-8 <= fit.weights.min() <= fit.weights.max() <= bounds[1] + 1e-8
 
 
+@pytest.mark.slow
 @given(worlds(st.integers(300, 500)))
 def test_the_bounds_that_an_error_offers_work_and_are_tight(world):
     with pytest.raises(eh.FitError) as caught:
@@ -99,6 +101,7 @@ def test_the_bounds_that_an_error_offers_work_and_are_tight(world):
         assert not feasible(world, (lower * 1.02, upper / 1.02))
 
 
+@pytest.mark.slow
 @given(ample, st.sampled_from(["rake", "calibrate"]))
 def test_row_order_does_not_matter(world, method):
     order = world.random.permutation(world.sample.height)
@@ -112,6 +115,7 @@ def test_row_order_does_not_matter(world, method):
     assert_allclose(*tables, rtol=1e-7)
 
 
+@pytest.mark.slow
 @given(ample)
 def test_integer_counts_equal_repeated_rows(world):
     def repeated(frame):
@@ -133,6 +137,7 @@ def test_integer_counts_equal_repeated_rows(world):
     assert_allclose(np.repeat(counted.weights / times, times), spelt_out.weights, rtol=1e-7)
 
 
+@pytest.mark.slow
 @given(ample)
 def test_frame_cells_and_margins_give_the_same_raking(world):
     cells = eh.Population(world.population.group_by(world.on).len("n"), count="n")
@@ -144,6 +149,7 @@ def test_frame_cells_and_margins_give_the_same_raking(world):
         assert_allclose(eh.adjust(world.sample, population, world.on).weights, expected, rtol=1e-7)
 
 
+@pytest.mark.slow
 @given(ample)
 def test_raking_equals_iterative_proportional_fitting(world):
     indicators, shares = constraints(world)

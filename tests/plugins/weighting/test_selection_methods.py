@@ -57,6 +57,7 @@ def sides(world, setting):
     return eh.Sample(sample, link="id" if setting == "linked" else None), frame
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["linked", "unlinked", "cells", "survey"])
 @pytest.mark.parametrize("method", METHODS)
 def test_most_of_the_bias_goes_in_every_setting(world, method, setting):
@@ -76,11 +77,13 @@ def test_the_forest_is_not_drawn_to_many_levels(world):
     assert "forest importance" in fit.notes[0]
 
 
+@pytest.mark.slow
 def test_the_lasso_finds_the_interaction(world):
     fit = eh.adjust(*sides(world, "linked"), ON, "logit")
     assert {"x", "a '1' & b '2'"} <= set(fit.diagnostics()["selection"].table["selected"][:4])
 
 
+@pytest.mark.slow
 def test_features_of_both_lassos_rank_first(world):
     reasons = (
         eh.adjust(*sides(world, "linked"), ON, "lasso-rake", {"outcome": "y"})
@@ -153,6 +156,7 @@ def test_with_no_selection_the_weights_stay_near_1(world, method):
     assert 0.5 < fit.weights.min() <= fit.weights.max() < 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", ["id", None])
 @pytest.mark.parametrize("method", ["logit", "bart-rake", "propensity", "lasso-rake"])
 def test_perfect_separation_is_an_error(world, method, link):
@@ -185,6 +189,7 @@ def curved():
     )
 
 
+@pytest.mark.slow
 def test_logit_covers_the_truth_where_selection_is_curved(curved):
     random = np.random.default_rng(1)
     samples = (
@@ -196,6 +201,7 @@ def test_logit_covers_the_truth_where_selection_is_curved(curved):
     assert (errors.abs() < 1.96).sum() >= 17
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", [1950, 1e6])
 @pytest.mark.parametrize(
     ("method", "options"),

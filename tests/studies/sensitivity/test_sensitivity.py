@@ -140,6 +140,7 @@ def test_a_hidden_variables_strength_gives_back_its_bias(sample, population, ask
     assert -found["shift"].item() == pytest.approx(row["shift"].item(), rel=0.1)
 
 
+@pytest.mark.slow
 @settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.floats(0.02, 0.98), st.integers(0, 100))
 def test_a_traits_share_gives_what_raking_to_it_would(share, seed):
