@@ -12,7 +12,7 @@ from evenhand.tables.atomic_files import draft_of
 
 _MAX_ROWS = 1_048_576
 _MAX_COLUMNS = 16_384
-_MOST_CELLS_HELD = 1_000_000  # Holding them takes about 200 MB, and saves a quarter of the time.
+_MOST_CELLS_HELD = 1_000_000  # Holding them in memory saves about a quarter of the time.
 
 
 class Style(NamedTuple):
