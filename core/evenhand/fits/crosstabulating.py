@@ -79,15 +79,19 @@ class TabulatingFit(EstimatingFit):
             self._requests[name, request.where, request.multiply_by or settings.multiply_by] = (
                 request
             )
-        adjusted_on = [] if isinstance(self.method, Unadjusted) else self.provenance["on"]
         presentation = Presentation(
             title,
-            [about(self.setup, self.name, adjusted_on)],
+            [about(self.setup, self.name, self._adjusted_on())],
             second_confidence,
             list(terms.values()),
         )
         blocks = [block for own in found.values() for block in own]
         return tabulate(blocks, self.setup, settings, presentation)
+
+    def _adjusted_on(self) -> Sequence[Term]:
+        if isinstance(self.method, Unadjusted):
+            return []
+        return terms_among(self.provenance["on"], self.setup.reader.sample.frame.columns)
 
     def _crosstab_terms(self, by: On, questions: Sequence[Question]) -> dict[Term, str | None]:
         """The whole and then each grouping, with the wave that it is confined to, if any."""

@@ -330,3 +330,9 @@ def test_waves_of_very_different_populations_have_totals(poll):
     assert_allclose(
         fit.estimate("sex", stat="total").filter(level="f")["estimate"], [4500, 4500, 500]
     )
+
+
+def test_a_crosstab_names_a_variable_with_a_colon_whole(poll, frame):
+    sample, population = (own.rename({"sex": "Q1: sex"}) for own in (poll, frame))
+    (about,) = eh.adjust(sample, population, ["Q1: sex"], wave="wave").crosstab("vote").banner.about
+    assert "on Q1: sex (" in about

@@ -18,6 +18,7 @@ from evenhand.report.banner import Banner, Table
 from evenhand.report.charts import level_of_confidence
 from evenhand.spec.crosstabs import TableRequest
 from evenhand.spec.settings import Settings
+from evenhand.spec.variables import Term
 
 _TESTS: dict[str, Any] = {"outcome": pl.String, "by": pl.String, "test": pl.String}
 _TESTS |= dict.fromkeys(FTest._fields[1:], pl.Float64) | {"table": pl.Int64}
@@ -170,12 +171,12 @@ class _Sheets(NamedTuple):
             yield number, list(run)
 
 
-def about(setup: Setup, method: str, terms: Sequence[str]) -> str:
+def about(setup: Setup, method: str, terms: Sequence[Term]) -> str:
     """`terms` are those that it was adjusted on, if any."""
     respondents = counted(len(setup.problem.positions), "respondent")
     if not terms:
         return f"{respondents}, with no adjustment to a population."
-    headings = listing((_heading(term.split(":"), setup) for term in terms), 30)
+    headings = listing((_heading(term, setup) for term in terms), 30)
     return f"{respondents}, adjusted to the population on {headings} (method: {method})."
 
 
