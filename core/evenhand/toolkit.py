@@ -56,6 +56,7 @@ from evenhand.spec.variables import join_cross, parse_terms, split_names
 from evenhand.tables.dataset import matching_name, name_key
 from evenhand.tables.factors import chunks, group_rows
 from evenhand.tables.levels import level_of, levels_of, match_key, show
+from evenhand.threads import in_halves, in_threads, over_rows
 from evenhand.usage import usage
 
 __all__ = [
@@ -108,7 +109,9 @@ __all__ = [
     "high_leverage",
     "holds_survey",
     "imputed_means",
+    "in_halves",
     "in_order_of_domains",
+    "in_threads",
     "independent_rows",
     "join",
     "join_cross",
@@ -124,6 +127,7 @@ __all__ = [
     "name_key",
     "nested_places",
     "note_unsampled",
+    "over_rows",
     "parse_terms",
     "percent",
     "pseudo_likelihood",

@@ -1,7 +1,6 @@
 """A column as small integer codes and the distinct values that they stand for."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import polars as pl
 
 from evenhand.arrays import Integers
 from evenhand.tables.numbers import as_shown
+from evenhand.threads import in_halves, over_rows
 
 _PROBE_ROWS = 512
 _SLOTS = 1 << 14
@@ -21,9 +21,10 @@ class Factor(NamedTuple):
     declared_order: Sequence[str] = ()
 
 
-def chunks(length: int) -> list[slice]:
+def chunks(stop: int, start: int = 0) -> list[slice]:
     """Stretches of rows whose temporary arrays stay in the processor's cache."""
-    return [slice(start, start + _CHUNK_ROWS) for start in range(0, length, _CHUNK_ROWS)]
+    firsts = range(start, stop, _CHUNK_ROWS)
+    return [slice(first, min(first + _CHUNK_ROWS, stop)) for first in firsts]
 
 
 def translate(codes: Integers, new_codes: Sequence[int]) -> Integers:
@@ -35,8 +36,12 @@ def translate(codes: Integers, new_codes: Sequence[int]) -> Integers:
     if np.array_equal(table, np.arange(len(table))):
         return codes.astype(table.dtype, copy=False)
     translated = np.empty(len(codes), table.dtype)
-    for rows in chunks(len(codes)):
-        translated[rows] = table.take(codes[rows])
+
+    def fill(half: slice) -> None:
+        for rows in chunks(half.stop, half.start):
+            table.take(codes[rows], mode="wrap", out=translated[rows])
+
+    in_halves(fill, len(codes))
     return translated
 
 
@@ -111,7 +116,4 @@ def _by_hash(column: pl.Series) -> tuple[Integers, list[Any]]:
 
 
 def factorize_all(columns: Sequence[pl.Series]) -> list[Factor]:
-    if len(columns) < 2 or len(columns[0]) < 4 * _CHUNK_ROWS:
-        return list(map(factorize, columns))
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return list(pool.map(factorize, columns))
+    return over_rows(factorize, columns, max(map(len, columns), default=0))

@@ -10,12 +10,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evenhand.plugin import Floats, Integers
-from evenhand.toolkit import chunks
+from evenhand.toolkit import chunks, in_halves, over_rows
 from evenhand_plugins.numerics.gram import Gram, factorise
 
 _MAX_BLOCK_CELLS = 512  # A pair of blocks then has a table that stays in the processor's cache.
@@ -53,8 +53,14 @@ class Block:
             return self.columns[:, None]
         return self.columns[np.nonzero(self.members)[1]].reshape(self.cells, -1)
 
-    def tabulate(self, values: Floats) -> Floats:
-        return np.bincount(self.keys, values, self.cells).astype(np.float64, copy=False)
+
+class _Pair(NamedTuple):
+    """Two blocks, by their places, and their crossed cells."""
+
+    one: int
+    other: int
+    keys: Integers
+    cells: int
 
 
 class DesignMatrix:
@@ -62,12 +68,17 @@ class DesignMatrix:
 
     def __init__(self, factors: Sequence[Integers], sizes: Sequence[int], dense: Floats) -> None:
         self.dense = dense
+        self._rows = len(factors[0])
         self.factor_count = len(factors)
         self.levels = sum(sizes)
         self.width = self.levels + len(dense)
         starts = np.cumsum([0, *sizes])
         capacity = min(_MAX_BLOCK_CELLS, math.isqrt(len(factors[0])))
-        self.blocks = [_block(group, factors, sizes, starts) for group in _pack(sizes, capacity)]
+        self.blocks = over_rows(
+            lambda group: _block(group, factors, sizes, starts),
+            _pack(sizes, capacity),
+            self._rows,
+        )
         first = self.blocks[0]
         # The columns of a factor that is too large to be held as a square.
         self.lead = first.columns if first.members is None else first.columns[:0]
@@ -94,11 +105,7 @@ class DesignMatrix:
 
     def totals(self, weights: Floats) -> Floats:
         """X'w"""
-        totals = np.empty(self.width)
-        for block in self.blocks:
-            totals[block.columns] = block.fold(block.tabulate(weights))
-        totals[self.levels :] = self.dense @ weights
-        return totals
+        return np.concatenate([self._level_totals(weights), self.dense @ weights])
 
     def group_totals(self, weights: Floats, groups: Integers, count: int) -> Floats:
         """X'w in each of `count` groups of rows, as groups x width."""
@@ -119,7 +126,7 @@ class DesignMatrix:
     @property
     def is_dear_to_factorise(self) -> bool:
         """Whether some hundreds of products with X cost less than a few factorisations of X'WX."""
-        entries = len(self.blocks[0].keys) * (self.factor_count + len(self.dense))
+        entries = self._rows * (self.factor_count + len(self.dense))
         return (self.width - len(self.lead)) ** 3 > 5000 * max(entries, 5000)
 
     def leverages(self, weights: Floats, gram: Gram) -> Floats:
@@ -144,7 +151,6 @@ class DesignMatrix:
 
     def cross_products_beside(self, weights: Floats, lead: Integers) -> tuple[Floats, Floats]:
         """X'WX as the diagonal of the columns `lead`, and all the other columns."""
-        first = self.blocks[0]
         rest = np.delete(np.arange(self.width), lead)
         if self._prefers_sparse:
             products = self._sparse.T @ (self._sparse * weights[:, None])
@@ -159,15 +165,15 @@ class DesignMatrix:
                 matrix[columns[:, None], place[rows]] = part.T
 
         tables: dict[int, Floats] = {}
-        for (one, other), keys in self._pair_keys.items():
+        crossed = _tabulate(self._pairs, weights)
+        for (one, other, _, _), sums in zip(self._pairs, crossed, strict=True):
             left = self.blocks[one]
             right = self.blocks[other]
-            sums = np.bincount(keys, weights, left.cells * right.cells)
-            joint = sums.astype(np.float64, copy=False).reshape(left.cells, right.cells)
+            joint = sums.reshape(left.cells, right.cells)
             tables[one] = joint.sum(axis=1)
             tables[other] = joint.sum(axis=0)
             put(left.columns, right.columns, right.fold(left.fold(joint).T).T)
-        tables = tables or {0: first.tabulate(weights)}
+        tables = tables or dict(enumerate(_tabulate(self.blocks, weights)))
         for index, block in enumerate(self.blocks):
             if block.columns is not lead:
                 own = (
@@ -180,17 +186,14 @@ class DesignMatrix:
             columns = np.arange(self.levels, self.width)
             weighted = self.dense * weights
             put(columns, columns, weighted @ self.dense.T)
+            by_level = np.column_stack([self._level_totals(row) for row in weighted])
             for block in self.blocks:
-                put(
-                    block.columns,
-                    columns,
-                    block.fold(np.column_stack([block.tabulate(row) for row in weighted])),
-                )
+                put(block.columns, columns, by_level[block.columns])
         return tables[0][: len(lead)], matrix
 
     @property
     def _prefers_sparse(self) -> bool:
-        return len(self.blocks) > _MANY_BLOCKS and len(self.blocks[0].keys) < _FEW_ROWS
+        return len(self.blocks) > _MANY_BLOCKS and self._rows < _FEW_ROWS
 
     @cached_property
     def _sparse(self) -> Any:
@@ -207,12 +210,21 @@ class DesignMatrix:
         return sparse.hstack([levels, sparse.csr_array(self.dense.T)], format="csr")
 
     @cached_property
-    def _pair_keys(self) -> dict[tuple[int, int], Integers]:
-        pairs = itertools.combinations(enumerate(self.blocks), 2)
-        return {
-            (one, other): left.keys * right.cells + right.keys
-            for (one, left), (other, right) in pairs
-        }
+    def _pairs(self) -> list[_Pair]:
+        def crossed(places: tuple[int, int]) -> _Pair:
+            left, right = (self.blocks[place] for place in places)
+            keys = left.keys * right.cells
+            keys += right.keys
+            return _Pair(*places, keys, left.cells * right.cells)
+
+        places = itertools.combinations(range(len(self.blocks)), 2)
+        return over_rows(crossed, places, self._rows)
+
+    def _level_totals(self, weights: Floats) -> Floats:
+        totals = np.empty(self.levels)
+        for block, table in zip(self.blocks, _tabulate(self.blocks, weights), strict=True):
+            totals[block.columns] = block.fold(table)
+        return totals
 
     def _dense(self, coefficients: Floats) -> Floats | None:
         return coefficients[self.levels :] @ self.dense if len(self.dense) else None
@@ -221,15 +233,30 @@ class DesignMatrix:
         self,
         operation: np.ufunc,
         tables: Sequence[Floats],
-        result: Floats | None,
+        dense: Floats | None,
     ) -> Floats:
         parts = list(zip(self.blocks, tables, strict=True))
-        if result is None:
-            result = tables[0].take(parts.pop(0)[0].keys, mode="wrap")
-        for rows in chunks(len(result)):
-            for block, table in parts:
-                operation(result[rows], table.take(block.keys[rows], mode="wrap"), out=result[rows])
+        result = np.empty(self._rows)
+
+        def fill(half: slice) -> None:
+            for rows in chunks(half.stop, half.start):
+                own = operation.identity if dense is None else dense[rows]
+                for block, table in parts:
+                    term = table.take(block.keys[rows], mode="wrap")
+                    own = operation(own, term, out=result[rows])
+
+        in_halves(fill, self._rows)
         return result
+
+
+def _tabulate(tables: Sequence[Block | _Pair], values: Floats) -> list[Floats]:
+    """The values' sums by cell, in each table."""
+
+    def of_half(rows: slice) -> list[Floats]:
+        return [np.bincount(table.keys[rows], values[rows], table.cells) for table in tables]
+
+    halves = in_halves(of_half, len(values))
+    return [sum(parts, start=0.0) for parts in zip(*halves, strict=True)]
 
 
 def _pack(sizes: Sequence[int], capacity: int) -> list[list[int]]:

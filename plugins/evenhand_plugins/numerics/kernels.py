@@ -1,10 +1,8 @@
 """How the compiled kernels are built and run."""
 
 import contextlib
-import os
 import zlib
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
@@ -70,22 +68,3 @@ def aligned(array: NDArray[Any]) -> NDArray[Any]:
 def is_compiled(function: Any) -> bool:
     """Whether a kernel has been called in this process. The first call may have to compile it."""
     return bool(function.signatures)
-
-
-def in_threads[T, R](work: Callable[[T], R], items: Iterable[T], threads: int | None) -> list[R]:
-    """Results in the order of the items, whatever the number of threads.
-
-    None means one for each core.
-    """
-    listed = list(items)
-    workers = min(threads or _cores(), len(listed))
-    if workers <= 1:
-        return list(map(work, listed))
-    with ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(work, listed))
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

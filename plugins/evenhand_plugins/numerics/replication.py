@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.plugin import Flags, Floats, Integers
+from evenhand.toolkit import in_threads
 from evenhand_plugins.numerics.calibration import Calibration, Iterate
 from evenhand_plugins.numerics.design_matrix import DesignMatrix
 from evenhand_plugins.numerics.distances import Distance, Linear, Raking
-from evenhand_plugins.numerics.kernels import aligned, in_threads, kernel, step
+from evenhand_plugins.numerics.kernels import aligned, kernel, step
 from evenhand_plugins.numerics.patterns import find_patterns
 
 _TOLERANCE = 1e-9
@@ -76,7 +77,7 @@ def solve_replicates(
         return np.asarray(errors[: len(group)] <= _TOLERANCE)
 
     groups = [bases[start : start + _LANES] for start in range(0, len(bases), _LANES)]
-    return np.concatenate(in_threads(solve, groups, None))
+    return np.concatenate(in_threads(solve, groups))
 
 
 @kernel

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.plugin import Context, Floats, Integers, Predictor, Rows
-from evenhand.toolkit import Totals, looks_normal
-from evenhand_plugins.numerics.kernels import in_threads
+from evenhand.toolkit import Totals, in_threads, looks_normal
 from evenhand_plugins.numerics.patterns import find_patterns
 from evenhand_plugins.numerics.trees import predictions
 from evenhand_plugins.numerics.trees.binning import Levels, Scale

@@ -12,13 +12,13 @@ from evenhand.arrays import Flags, Floats
 from evenhand.errors import DataError, counted, listing
 from evenhand.fits.analyses.analysis import Analysis, Grouped
 from evenhand.fits.analyses.standard import SampleStandard, read_standard
-from evenhand.inference.blas_threads import one_blas_thread
 from evenhand.inference.differences import Estimates, require_comparable
 from evenhand.inference.domains import Domains
 from evenhand.inference.statistics import Operands, Request
 from evenhand.inference.table import estimate_table
 from evenhand.inference.weighted.sample import Estimand, Estimated, WeightedSample
 from evenhand.inference.weighted.standardization import Standardization
+from evenhand.threads import one_blas_thread
 from evenhand.usage import usage
 
 _VALUES_AT_ONCE = 16_000_000

@@ -10,7 +10,6 @@ import polars as pl
 from evenhand.arrays import Flags, Floats
 from evenhand.errors import UsageError
 from evenhand.fits.analyses.analysis import Analysis, Cases
-from evenhand.inference.blas_threads import one_blas_thread
 from evenhand.inference.intervals import wald_interval
 from evenhand.inference.joint_tests import Hypothesis, joint_test
 from evenhand.inference.regression.coefficients import Coefficients, pilot_fit
@@ -27,6 +26,7 @@ from evenhand.inference.regression.model import Model, build_model
 from evenhand.inference.regression.newton import Maximum
 from evenhand.inference.variance.estimators import Linearisation
 from evenhand.tables.connector import mentions
+from evenhand.threads import one_blas_thread
 from evenhand.usage import usage
 
 _NARROW = 100

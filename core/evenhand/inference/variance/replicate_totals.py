@@ -1,12 +1,11 @@
 """Totals of several columns by cell under every replicate, in one pass over the weights."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import polars as pl
 
 from evenhand.arrays import Floats, Integers
+from evenhand.threads import in_halves
 
 _ROWS_PER_CELL = 256  # In a stretch of rows, so that each product of matrices is worth its call.
 _LEAST_ROWS = 8_192
@@ -28,12 +27,12 @@ def replicate_totals(
     at_once = min(max(_MOST_WEIGHTS // length, 1), len(replicates))
     codes = cell_of_row.astype(np.min_scalar_type(cells))
 
-    def of_stretches(starts: range) -> Floats:
+    def of_half(half: slice) -> Floats:
         totals = np.zeros((cells, len(replicates), len(columns)))
         values = np.empty((len(columns), length))
         weights = np.empty((at_once, length))
-        for start in starts:
-            stretch = slice(start, start + length)
+        for start in range(half.start, half.stop, length):
+            stretch = slice(start, min(start + length, half.stop))
             order = np.argsort(codes[stretch], kind="stable")
             edges = np.searchsorted(codes[stretch][order], np.arange(cells + 1)).tolist()
             _gather(columns, stretch, order, values)
@@ -45,11 +44,7 @@ def replicate_totals(
                     own += weights[: len(some), inside] @ values[:, inside].T
         return totals
 
-    starts = range(0, rows, length)
-    # Two shares whatever the machine, so that sums are rounded alike everywhere.
-    shares = [starts[::2], starts[1::2]] if len(starts) > 2 else [starts]
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return np.asarray(np.sum(list(pool.map(of_stretches, shares)), axis=0).T)
+    return np.asarray(np.sum(in_halves(of_half, rows), axis=0).T)
 
 
 def _gather(arrays: Sequence[Floats], stretch: slice, order: Integers, out: Floats) -> None:

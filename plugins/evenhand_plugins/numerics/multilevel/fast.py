@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.plugin import Floats
-from evenhand_plugins.numerics.kernels import in_threads
+from evenhand.toolkit import in_threads
 from evenhand_plugins.numerics.multilevel.elimination import Elimination
 from evenhand_plugins.numerics.multilevel.model import (
     EffectMatrix,

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evenhand.plugin import Floats, Integers, Predictor, Rows
-from evenhand.toolkit import Parameter, Totals
-from evenhand_plugins.numerics.kernels import in_threads
+from evenhand.toolkit import Parameter, Totals, in_threads
 from evenhand_plugins.numerics.multilevel.model import (
     EffectMatrix,
     Likelihood,
