@@ -1,5 +1,7 @@
-"""Kernel weights beside our own BART, and at size: python benchmarks/kernel.py [small] [large]"""
+"""Kernel weights beside our own BART, and at size: python benchmarks/kernel.py [JOB...]"""
 
+import json
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -7,8 +9,9 @@ import numpy as np
 import polars as pl
 
 import evenhand as eh
-from harness import EVENHAND, cost, main, race
+from harness import EVENHAND, cost, main, race, seconds
 
+ACCURACY = Path(__file__).parents[2] / "shared" / "data" / "accuracy"
 LEVELS = [2, 5, 5, 6, 12, 3, 3, 6, 4, 9, 20]
 
 
@@ -41,6 +44,27 @@ def small():
     race("1,000 respondents, 9 variables", estimate("kernel"), "bart", estimate("bart"), 5)
 
 
+def on_nhanes(method: str, **settings: object):
+    """Mean blood pressure from the first NHANES sample of accuracy.py."""
+    case = json.loads((ACCURACY / "cases.json").read_text())["nhanes_adults"]
+    frame = pl.read_parquet(ACCURACY / "nhanes_adults.parquet")
+    drawn = pl.read_parquet(ACCURACY / "nhanes_adults.samples.parquet").partition_by("sample")[0]
+    sample = frame.join(drawn.select("id"), on="id", maintain_order="left")
+    on = case["numeric"] + case["categorical"]
+    settings |= {"categorical": case["categorical"]}
+    return lambda: eh.adjust(sample, frame, on, method, **settings).estimate("sbp")
+
+
+def nhanes():
+    race("NHANES, kernel", on_nhanes("kernel"), "bart", on_nhanes("bart"), 5, 3)
+
+
+def multilevel():
+    work = on_nhanes("multilevel", cut={"age": "q5"})
+    times = [seconds(work) for _ in range(6)][1:]
+    print(f"NHANES, multilevel: {statistics.median(times):.2f} s")
+
+
 def large():
     frame = people(3_000_000, 11, 4)
     with tempfile.TemporaryDirectory() as folder:
@@ -56,4 +80,4 @@ def large():
 
 
 if __name__ == "__main__":
-    main({"small": small, "large": large})
+    main({"small": small, "nhanes": nhanes, "multilevel": multilevel, "large": large})

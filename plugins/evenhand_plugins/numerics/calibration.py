@@ -12,7 +12,7 @@ import numpy as np
 from evenhand.plugin import Flags, Floats, Integers
 from evenhand_plugins.numerics.design_matrix import DesignMatrix
 from evenhand_plugins.numerics.distances import Distance, Matrix
-from evenhand_plugins.numerics.gram import Gram, RoughGram
+from evenhand_plugins.numerics.gram import Gram, RoughGram, SplitColumns
 from evenhand_plugins.numerics.household_matrix import HouseholdMatrix, Membership
 from evenhand_plugins.numerics.kernel_features import Columns, HouseholdMeans
 from evenhand_plugins.numerics.widened_matrix import WidenedMatrix
@@ -36,6 +36,9 @@ class Iterate(NamedTuple):
     weights: Floats
     gap: Floats  # Targets less achieved totals: the gradient of the dual.
     error: float
+
+
+type Curvature = Callable[[Iterate, Distance], Gram | RoughGram]
 
 
 class Constraint(NamedTuple):
@@ -126,23 +129,32 @@ class Calibration:
         on_step: Callable[[], object] = lambda: None,
         tolerance: float = TOLERANCE,
     ) -> Iterate | None:
-        design = self.design
-        if isinstance(design, DesignMatrix) and design.is_dear_to_factorise and self.ridge.any():
-            # Rough steps nearly always arrive. Only exact ones can show that no weights exist.
-            steps = self._newton_steps(distance, self._rough_curvature, on_step)
-            for best in itertools.islice(steps, _MAX_ROUGH_STEPS):
+        for curvature, most_steps in self._curvatures():
+            steps = self._newton_steps(distance, curvature, on_step)
+            for best in itertools.islice(steps, most_steps):
                 if best.error <= tolerance:
                     return best
-        steps = self._newton_steps(distance, self.curvature, on_step)
-        for best in itertools.islice(steps, _MAX_STEPS):
-            if best.error <= tolerance:
-                return best
         return best if best.error <= _TOLERANCE_AT_STALL else None
+
+    def _curvatures(self) -> Iterator[tuple[Curvature, int]]:
+        """To try in turn, each with its most steps.
+
+        Rough steps nearly always arrive. Only exact ones can show that no weights exist.
+        """
+        design = self.design
+        if isinstance(design, DesignMatrix) and design.is_dear_to_factorise and self.ridge.any():
+            columns = SplitColumns.of(design.as_sparse(), self.ridge)
+
+            def rough(point: Iterate, distance: Distance) -> RoughGram:
+                return RoughGram(columns, self._pulls(point, distance), self.ridge)
+
+            yield rough, _MAX_ROUGH_STEPS
+        yield self.curvature, _MAX_STEPS
 
     def _newton_steps(
         self,
         distance: Distance,
-        curvature: Callable[[Iterate, Distance], Gram | RoughGram],
+        curvature: Curvature,
         on_step: Callable[[], object],
     ) -> Iterator[Iterate]:
         """The best point so far, until the steps stall or prove the targets out of reach."""
@@ -222,9 +234,6 @@ class Calibration:
 
     def curvature(self, point: Iterate, distance: Distance) -> Gram:
         return self.design.gram(self._pulls(point, distance), self.ridge)
-
-    def _rough_curvature(self, point: Iterate, distance: Distance) -> RoughGram:
-        return RoughGram(self.design.as_sparse(), self._pulls(point, distance), self.ridge)
 
     def _pulls(self, point: Iterate, distance: Distance) -> Floats:
         """How fast each weight moves with its score."""

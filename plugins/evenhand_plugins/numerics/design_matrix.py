@@ -256,7 +256,7 @@ def _tabulate(tables: Sequence[Block | _Pair], values: Floats) -> list[Floats]:
         return [np.bincount(table.keys[rows], values[rows], table.cells) for table in tables]
 
     halves = in_halves(of_half, len(values))
-    return [sum(parts, start=0.0) for parts in zip(*halves, strict=True)]
+    return [np.sum(parts, axis=0, dtype=np.float64) for parts in zip(*halves, strict=True)]
 
 
 def _pack(sizes: Sequence[int], capacity: int) -> list[list[int]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evenhand.plugin import Floats, Integers
+from evenhand.plugin import Flags, Floats, Integers
 
 _RIDGE = 1e-11  # Margins share their total, so X'WX is always singular.
 _NEGLIGIBLE = 100 * _RIDGE
@@ -74,24 +74,65 @@ class Gram:
         return lu_factor(self.complement, check_finite=False)
 
 
-class RoughGram(NamedTuple):
-    """X'WX + diag(ridge), never formed. Conjugate gradients solve with it to about a digit."""
+class SplitColumns(NamedTuple):
+    """Those of X whose targets are exact, and the others, each as sparse columns x rows."""
 
-    rows: Any  # X, sparse.
-    weights: Floats
-    ridge: Floats
+    is_exact: Flags
+    exact: Any
+    relaxed: Any
+
+    @classmethod
+    def of(cls, rows: Any, ridge: Floats) -> SplitColumns:
+        columns = rows.T.tocsr()
+        is_exact = ridge == 0
+        return cls(is_exact, columns[is_exact], columns[~is_exact])
+
+
+class RoughGram:
+    """X'WX + diag(ridge), never formed. Conjugate gradients solve with it to about a digit.
+
+    Columns without a ridge are eliminated first. The relaxed ones add up to them, so left in they
+    give both the largest eigenvalues and the smallest, and take five times the iterations.
+    """
+
+    def __init__(self, columns: SplitColumns, weights: Floats, ridge: Floats) -> None:
+        from scipy.sparse import diags_array
+        from scipy.sparse.linalg import splu
+
+        self._columns = columns
+        self._weights = weights
+        self._ridge = ridge[~columns.is_exact]
+        weighted = columns.exact.copy()
+        weighted.data *= weights[weighted.indices]
+        square = weighted @ columns.exact.T
+        diagonal = square.diagonal()
+        square += diags_array(np.where(diagonal > 0, _RIDGE * diagonal, 1.0))
+        self._solve_exact = splu(square.tocsc()).solve
 
     def solve(self, right: Floats) -> Floats:
         from scipy.sparse.linalg import LinearOperator, cg
 
-        rows, weights, ridge = self
-        columns = rows.T
-        diagonal = columns.power(2) @ weights + ridge
-        diagonal[diagonal == 0] = 1
-        shape = (len(right), len(right))
-        matrix = LinearOperator(shape, lambda b: columns @ (weights * (rows @ b)) + ridge * b)
-        preconditioner = LinearOperator(shape, lambda gap: gap / diagonal)
-        return np.asarray(cg(matrix, right, rtol=0.1, maxiter=200, M=preconditioner)[0])
+        is_exact, exact, relaxed = self._columns
+        exact_rows = exact.T
+        relaxed_rows = relaxed.T
+        weights = self._weights
+
+        def pulls_that_meet(totals: Floats) -> Floats:
+            return np.asarray(weights * (exact_rows @ self._solve_exact(totals)))
+
+        def reduced(coefficients: Floats) -> Floats:
+            pulls = weights * (relaxed_rows @ coefficients)
+            pulls -= pulls_that_meet(exact @ pulls)
+            return np.asarray(relaxed @ pulls + self._ridge * coefficients)
+
+        gap = right[~is_exact] - relaxed @ pulls_that_meet(right[is_exact])
+        matrix = LinearOperator((len(gap), len(gap)), reduced, dtype=np.float64)
+        found = cg(matrix, gap, rtol=0.1, maxiter=200)[0]
+        solution = np.empty_like(right)
+        solution[~is_exact] = found
+        left = right[is_exact] - exact @ (weights * (relaxed_rows @ found))
+        solution[is_exact] = self._solve_exact(left)
+        return solution
 
 
 def _inverse_root(square: Floats) -> Floats:
@@ -103,7 +144,9 @@ def _inverse_root(square: Floats) -> Floats:
     from scipy.linalg.lapack import dpstrf, dtrtri
 
     # Pivoted Cholesky finds the rank at a tenth of the eigenvalues' cost.
-    upper, pivots, rank, _ = dpstrf(square - _RIDGE * np.eye(len(square)), tol=_NEGLIGIBLE)
+    bare = square.copy().T  # In LAPACK's order, which spares it a copy.
+    bare[np.diag_indices(len(bare))] -= _RIDGE
+    upper, pivots, rank, _ = dpstrf(bare, tol=_NEGLIGIBLE, overwrite_a=True)
     root = np.zeros((len(square), rank))
     if rank:
         root[pivots[:rank] - 1] = np.triu(dtrtri(upper[:rank, :rank])[0])

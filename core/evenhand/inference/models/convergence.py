@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.arrays import Floats
+from evenhand.threads import in_threads
 
 MAX_R_HAT = 1.05
 MIN_EFFECTIVE_DRAWS = 200
@@ -62,9 +63,11 @@ class Convergence:
 
     def _mixings(self) -> Iterator[Mixing]:
         yield from self._measured
-        for block in self._blocks[len(self._measured) :]:
-            self._measured.append(_measure(self._draws[block]))
-            yield self._measured[-1]
+        while (done := len(self._measured)) < len(self._blocks):
+            # Twice as many each time, since a failure grows less likely.
+            blocks = self._blocks[done : 2 * done + 1]
+            self._measured += in_threads(lambda block: _measure(self._draws[block]), blocks)
+            yield from self._measured[done:]
 
 
 def pool_chains(draws: Floats) -> Floats:
@@ -116,12 +119,15 @@ def _normal_scores(draws: Floats) -> Floats:
     """The normal quantile of each draw's rank among its estimate's. Ties share their mean rank."""
     pooled = draws.reshape(len(draws), -1)
     quantiles = _normal_quantiles(pooled.shape[1])
+    order = np.argsort(pooled)
+    ranked = np.sort(pooled)  # Quicker than taking them in that order.
     scores = np.empty(pooled.shape)
-    for own, out in zip(pooled, scores, strict=True):
-        order = np.argsort(own)
-        ranked = own[order]
-        edges = np.flatnonzero(np.concatenate([[True], ranked[1:] != ranked[:-1], [True]]))
-        out[order] = np.repeat(quantiles[edges[:-1] + edges[1:] - 1], np.diff(edges))
+    np.put_along_axis(scores, order, quantiles[None, ::2], axis=1)
+    is_new = ranked[:, 1:] != ranked[:, :-1]
+    for tied in np.flatnonzero(~is_new.all(axis=1)):
+        edges = np.flatnonzero(np.concatenate([[True], is_new[tied], [True]]))
+        shared = quantiles[edges[:-1] + edges[1:] - 1]
+        scores[tied, order[tied]] = np.repeat(shared, np.diff(edges))
     return scores.reshape(draws.shape)
 
 
