@@ -79,6 +79,32 @@ def test_leverages_are_the_diagonal_of_the_hat_matrix(volunteers, population):
     )
 
 
+@pytest.mark.parametrize(
+    ("method", "options", "described"),
+    [
+        ("multilevel", {"penalty": 1}, {}),
+        ("rake", {}, {"base_weight": "base"}),
+        ("rake", {}, {"link": "id"}),
+    ],
+)
+def test_with_thin_levels_the_variance_of_noise_is_unbiased(method, options, described):
+    """A variance is quadratic in the answers, so its mean is its sum over unit vectors."""
+    random = np.random.default_rng(0)
+    area = np.repeat(np.arange(20), 7)
+    frame = pl.DataFrame({"id": range(140), "area": [f"a{code}" for code in area]})
+    frame = frame.with_columns(sex=pl.Series(random.choice(["f", "m"], 140)))
+    sample = frame.filter(np.arange(140) % 7 < np.where(area % 2, 6, 2))
+    units = {f"y{row}": 0.5 * own for row, own in enumerate(np.eye(sample.height))}
+    sample = sample.with_columns(**units, base=random.choice([1.0, 3.0], sample.height))
+    population = frame if "link" in described else pl.concat([frame] * 100)
+    fit = eh.adjust(eh.Sample(sample, **described), population, "area,sex", method, options)
+
+    weights = fit.weighting.weights
+    squares = weights * (weights - 1) if "link" in described else weights**2
+    stated = (fit.estimate(list(units))["se"] ** 2).sum()
+    assert stated == pytest.approx(0.25 * squares.sum() / weights.sum() ** 2, rel=0.04)
+
+
 def test_a_top_quantile_has_no_upper_end():
     sample = {"sex": ["F", "M"] * 6, "y": np.arange(12.0) + 0.5}
     row = eh.adjust(sample, SEXES).estimate("y", stat="quantile:0.95").row(0, named=True)

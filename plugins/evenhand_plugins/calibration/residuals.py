@@ -29,6 +29,7 @@ from evenhand_plugins.numerics.widened_matrix import WidenedMatrix
 
 _FEW_TARGETS = 0.1  # To a household. Up to here, errors stay those of R's survey.
 _ROUNDING = 1e-10
+_RELATIVE_STEP = 1e-4
 
 
 class _SurveyRows(NamedTuple):
@@ -172,7 +173,11 @@ class Regression:
         def of_rows() -> Floats:
             leverages = calibration.design.leverages(calibration.base, calibration.base_gram)
             # Members pull on one fitted value together, which matters where households are few.
-            if households and round(leverages.sum()) > _FEW_TARGETS * units:
+            has_few_households = round(leverages.sum()) > _FEW_TARGETS * units
+            # Where the penalties are a prior, the effects that they shrink stay in the residuals.
+            if self.imbalance is None:
+                leverages = leverages + _hidden_beyond_leverage(calibration, leverages)
+            if households and has_few_households:
                 leverages = households.totals(leverages)[households.of_row]
             return in_all_rows(leverages, self.targets.kept)
 
@@ -236,6 +241,22 @@ class Regression:
         matrix = DesignMatrix(factors, sizes, dense)
         added = self.added.for_rows(rows) if self.added else None
         return _SurveyRows(survey, matrix, reachable, np.array(is_estimated), added)
+
+
+def _hidden_beyond_leverage(calibration: Calibration, leverages: Floats) -> Floats:
+    """A residual shows 1 - 2h + |its row of the hat matrix|^2 of the noise.
+
+    That is 1 - h only under equal weights and no penalty. The squared row is the rate at which
+    x'(X'WX)^-1 x falls as each weight gains a multiple of its own square.
+    """
+    design = calibration.design
+    base = calibration.base
+    if not (calibration.ridge.any() or np.ptp(base) > _ROUNDING * base.max()):
+        return np.zeros(len(base))
+    step = _RELATIVE_STEP / base.max()
+    heavier = design.gram(base + step * base**2, calibration.ridge)
+    squared_rows = (leverages - design.leverages(base, heavier)) / (step * base)
+    return np.asarray(leverages - squared_rows)
 
 
 def _widened(form: LinearForm, kept: Flags) -> LinearForm:

@@ -15,12 +15,14 @@ _HIGH_MEAN = 0.1
 _HIGH_SHARE_OF_VARIANCE = 0.2
 _NEGLIGIBLE_MEAN = 0.002
 _ALONE = 1 - 1e-4
+_LEAST_UNSAMPLED = 1e-6  # Not 0, since all of a group may have answered.
 
 
 class Leverage(NamedTuple):
-    """`of_rows` gives each row's pull on its own fitted value.
+    """`of_rows` gives the share of each row's variance that its residual hides.
 
-    Those add up to at most `coefficients`. Errors allow for high leverage, and for any if `always`.
+    In least squares that is its pull on its own fitted value, and those add up to at most
+    `coefficients`. Errors allow for high leverage, and for any if `always`.
     """
 
     coefficients: int
@@ -74,6 +76,7 @@ def high_leverage(
     """The jackknife needs no allowance: a row left out has no pull on its own fitted value."""
     if leverage is None or problem.settings.variance == "jackknife" or problem.design.is_jackknife:
         return None
+    weights = _parts_in_error(weights, problem)
     always = leverage.always and leverage.coefficients > _NEGLIGIBLE_MEAN * len(weights)
     if not (always or _may_be_high(leverage.coefficients, weights)):
         return None
@@ -90,6 +93,13 @@ def high_leverage(
         "survey.",
     )
     return HighLeverage(leverages, weights)
+
+
+def _parts_in_error(weights: Floats, problem: Problem) -> Floats:
+    """In a linked frame, a respondent adds w(w - 1) times its variance, not w squared."""
+    if not problem.is_part_of_frame:
+        return weights
+    return np.sqrt(np.maximum(weights * (weights - 1), _LEAST_UNSAMPLED * weights**2))
 
 
 def _may_be_high(coefficients: int, weights: Floats) -> bool:
