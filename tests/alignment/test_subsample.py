@@ -160,6 +160,45 @@ def test_replicates_count_the_error_of_a_subsample(method, options, settings):
     assert_allclose(error(variance="bootstrap"), error(), rtol=0.2)
 
 
+@pytest.mark.parametrize(
+    ("method", "options", "settings"),
+    [
+        ("multilevel", {"penalty": 1}, {}),
+        ("logit", {"select": "none"}, {"bounds": (0.7, 1.5)}),
+    ],
+)
+def test_weights_state_the_error_that_lies_between_subsamples(method, options, settings):
+    random = np.random.default_rng(0)
+    people = pl.DataFrame(random.integers(0, 25, (20_000, 2)), ["first", "second"])
+    people = people.with_columns(y=(pl.col("first") - 12) * (pl.col("second") - 12) / 50)
+    respondents = people.filter(random.random(20_000) < np.exp(people["y"].to_numpy() / 4) / 10)
+    if method == "logit":
+        on = "first,second,first:second"
+    else:
+        on = "first,second"
+        settings = {"categorical": on}
+
+    def fitted(seed=0, rows=1_000, **variance):
+        given = settings | variance
+        return eh.adjust(
+            respondents, people, on, method, options, population_rows=rows, seed=seed, **given
+        )
+
+    y = respondents["y"].to_numpy()
+    fits = [fitted(seed) for seed in range(30)]
+    measured = np.std([np.average(y, weights=fit.weighting.weights) for fit in fits], ddof=1)
+    deviations = [fit.weighting.result.reference_deviations(y / people.height) for fit in fits]
+    stated = np.array(list(map(np.linalg.norm, deviations)))
+    assert_allclose(np.sqrt(np.mean(stated**2)), measured, rtol=0.3)
+    exact = fitted(rows="all").estimate("y")["se"].item()
+    assert fits[0].estimate("y")["se"].item() > 0.9 * np.hypot(exact, stated[0])
+
+    # One seed gives both fits the same replicates of the sample.
+    drawn, whole = (fitted(rows=rows, replicates=50).replicates[0] for rows in (1_000, "all"))
+    gaps = y @ drawn / drawn.sum(axis=0) - y @ whole / whole.sum(axis=0)
+    assert_allclose(gaps.std(), measured, rtol=0.4)
+
+
 @pytest.mark.slow
 def test_the_error_is_under_a_twentieth_of_the_estimates():
     """The lowered limit leaves 26 rows a respondent, the least that the default does."""

@@ -21,7 +21,7 @@ from evenhand.population.combined import source_for
 from evenhand.population.from_table import TableTabulator, is_past_limit, subsampler_of
 from evenhand.population.tabulator import Kind, Split, Tabulator, Tally
 from evenhand.spec.cuts import band_codes
-from evenhand.spec.variables import Category, Rows, Term
+from evenhand.spec.variables import Category, Rows, Term, names_in
 from evenhand.tables.dataset import Dataset
 from evenhand.tables.table import Draw
 from evenhand.usage import usage
@@ -215,6 +215,16 @@ class AlignedPopulation:
         return (
             self.memo.get(("subsample", by), lambda: self._stratified(whole, by)) if by else whole
         )
+
+    def subsample_for(self, crosses: Sequence[Term]) -> Subsample | None:
+        """The subsample, if the tables of these categories may be too large to fetch together."""
+        if (subsampler := subsampler_of(self.tabulator)) is None:
+            return None
+        cells = sum(math.prod(cross_shape(self._categories(cross))) for cross in crosses)
+        # The other half is for margins and groups.
+        if cells * self._frame.parts <= subsampler.spare_rows / 2:
+            return None
+        return self.subsample(names_in(crosses))
 
     def rows_drawn(self, names: Term, also: Term = ()) -> tuple[Rows, Dataset, Floats]:
         """The subsample before it is raked, aligned and as read, and the chance of each row."""

@@ -1,13 +1,15 @@
 """Rows that stand for a large frame: their weights, and the error that drawing them adds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from evenhand.alignment.cells import Cells
+from evenhand.alignment.cells import Cells, cross_keys
 from evenhand.arrays import Floats, Integers
-from evenhand.spec.variables import Rows
+from evenhand.memo import Memo
+from evenhand.spec.variables import Rows, Term
 
 _LEAST_IN_LEVEL = 50  # Rows. Rarer levels are pooled, since raking to them would add noise.
 _MOST_SWEEPS = 20
@@ -30,6 +32,17 @@ class Subsample:
     stratum_of_row: Integers
     note: str
     factors: Sequence[Integers] = ()
+    _memo: Memo = field(default_factory=Memo, init=False, repr=False, compare=False)
+
+    def cells(self, cross: Term) -> Cells:
+        """The weighted count of each cell of these categories that has any rows."""
+
+        def count() -> Cells:
+            variables: list[Any] = [self.rows.variables[name] for name in cross]
+            keys = cross_keys(variables, [self.rows[name] for name in cross], len(self.rows))
+            return Cells.gather(variables, keys, self.rows.weights)
+
+        return self._memo.get(cross, count)
 
     def excerpt(self) -> Excerpt:
         """Enough rows of each stratum to show how its values vary."""

@@ -52,6 +52,11 @@ class Subsampler:
         return min(wanted, self.limit * _DRAWN_PER_RESPONDENT / LIMIT_PER_RESPONDENT)
 
     @property
+    def spare_rows(self) -> float:
+        """What the subsample and the keys of a link leave of the limit."""
+        return max(self.limit - self.size - (self.respondents if self.is_linked else 0), 0)
+
+    @property
     def chance(self) -> float:
         return self.size / self.frame_rows
 
@@ -87,8 +92,7 @@ class Subsampler:
 
         room = _FOR_SMALL_GROUPS * self.limit
         least = _ROWS_OF_SMALL_GROUP[0]
-        keys_found = self.respondents if self.is_linked else 0
-        if cost(least) > max(self.limit - self.size - keys_found - len(counts), 0):
+        if cost(least) > max(self.spare_rows - len(counts), 0):
             raise DataError(
                 f"{self.table.name} has {len(counts):,} such groups, too many for "
                 f"{self.limit:,} of its rows to stand for.",

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from evenhand.alignment.cells import Cells
+from evenhand.alignment.subsample import Subsample
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.errors import DataError, Note, collect
 from evenhand.population.tabulator import Kind
@@ -69,6 +70,7 @@ class Targets:
     totals: Sequence[Total]
     # Of the margins on the sample, if any. Only a variance needs them, so they are found on demand.
     dependences: Callable[[], Iterable[Dependence]] = no_dependences
+    subsample: Subsample | None = None  # In which the relaxed margins were counted, if any.
 
     @property
     def household_margins(self) -> Sequence[HouseholdMargin]:
@@ -92,10 +94,12 @@ def targets_for(
     features: Sequence[Feature] = (),
     relaxed: Sequence[Term] = (),
     penalty: float = 0.0,
+    subsample: Subsample | None = None,
 ) -> Targets:
     """A margin for each cross of categories, and a total for each feature and other term.
 
     The terms `relaxed` are added with a penalty. They may have cells that either side lacks.
+    Their cells are counted in the `subsample`, if one is given.
     """
     population = problem.population
     crosses = _without_quantities(problem, terms)
@@ -126,9 +130,12 @@ def targets_for(
         of_margins = partial(dependences, problem, tables)
         tables = hold_unmatched(problem, tables, problem.base_weights)
     margins = [Margin(cells, cells.locate(problem.sample)) for cells in tables]
-    for cells, *_ in covered.totals(_without_quantities(problem, relaxed), ()):
+    for cells in covered.tables(_without_quantities(problem, relaxed), subsample):
         margins.append(_relaxed_margin(problem, cells, penalty))
-    targets = Targets(problem, kept, margins, _totals(problem, penalties, covered), of_margins)
+    if subsample:
+        note(subsample.note)
+    totals = _totals(problem, penalties, covered)
+    targets = Targets(problem, kept, margins, totals, of_margins, subsample)
     for of_households in targets.household_margins:
         _require_one_population(problem, of_households)
     return targets
@@ -195,7 +202,7 @@ def covered_share(problem: Problem, terms: Sequence[Term]) -> float:
 def covered_cells(problem: Problem, crosses: Sequence[Term]) -> list[Cells]:
     """The population's tables, without the levels that `--unsampled drop` leaves out."""
     singles = [(name,) for name in problem.names]
-    return [cells for cells, *_ in _covered_population(problem, singles).totals(crosses, ())]
+    return _covered_population(problem, singles).tables(crosses)
 
 
 def _covered_population(problem: Problem, terms: Sequence[Term]) -> _CoveredPopulation:
@@ -244,6 +251,11 @@ class _CoveredPopulation:
         if self.names:
             return float(self.totals([()], ())[0][0].counts[0]) / whole
         return math.prod(float(cells.counts.sum()) / whole for cells in self.sampled)
+
+    def tables(self, crosses: Sequence[Term], subsample: Subsample | None = None) -> list[Cells]:
+        if subsample is None:
+            return [cells for cells, *_ in self.totals(crosses, ())]
+        return [self._restrict(subsample.cells(self._widen(cross)), cross) for cross in crosses]
 
     def totals(self, crosses: Sequence[Term], products: Sequence[Term]) -> list[list[Cells]]:
         widened = [self._widen(cross) for cross in crosses]

@@ -20,6 +20,7 @@ from evenhand.toolkit import (
     survey_reference,
 )
 from evenhand_plugins.calibration.constraints import AddedColumns
+from evenhand_plugins.calibration.drawn_targets import DrawnTargets, drawn_targets
 from evenhand_plugins.calibration.imbalance import Imbalance
 from evenhand_plugins.numerics.calibration import Calibration
 from evenhand_plugins.numerics.design_matrix import DesignMatrix
@@ -73,10 +74,13 @@ class Regression:
 
     def fitted_deviations(self, coefficients: Floats) -> Floats:
         of_survey = self._survey_deviations(coefficients) if self._has_survey else np.zeros(0)
-        if self.imbalance is None:
-            return of_survey
-        of_subsample = self._subsample_deviations(coefficients)
-        return np.concatenate([of_survey, of_subsample, self.imbalance.deviations(coefficients)])
+        of_imbalance = self.imbalance.deviations(coefficients) if self.imbalance else np.zeros(0)
+        return np.concatenate([of_survey, self._subsample_deviations(coefficients), of_imbalance])
+
+    @property
+    def has_target_errors(self) -> bool:
+        """Whether imbalance or a subsample adds an error, which replicates count by `shifts`."""
+        return self.imbalance is not None or self._drawn is not None
 
     def shifts(self, factors: Floats) -> Floats:
         """How replicates move the targets, for any imbalance and any subsample's error."""
@@ -89,24 +93,16 @@ class Regression:
     def _target_errors(self) -> list[TargetErrors]:
         """Each is of the last so many targets."""
         errors = [self.imbalance.as_target_errors] if self.imbalance else []
-        if self.added and (excerpt := self.added.excerpt):
-            columns = self._excerpt_columns.at(np.arange(len(excerpt.rows))).T
-            deviations = (excerpt.deviations(own, self.targets.problem.total) for own in columns)
-            errors.append(TargetErrors.of_drawn_rows(deviations, len(self.weights)))
+        if drawn := self._drawn:
+            errors.append(TargetErrors.of_drawn_rows(drawn.of_each_target(), len(self.weights)))
         return errors
 
     def _subsample_deviations(self, coefficients: Floats) -> Floats:
-        if not (self.added and (excerpt := self.added.excerpt)):
-            return np.zeros(0)
-        columns = self._excerpt_columns
-        fitted = columns.times(coefficients[self.width - columns.width :])
-        return excerpt.deviations(fitted, self.targets.problem.total)
+        return self._drawn.deviations(coefficients) if self._drawn else np.zeros(0)
 
     @functools.cached_property
-    def _excerpt_columns(self) -> Columns:
-        assert self.added is not None
-        assert self.added.excerpt is not None
-        return self.added.for_rows(self.added.excerpt.rows)
+    def _drawn(self) -> DrawnTargets | None:
+        return drawn_targets(self.targets, self.added, self.width)
 
     def _survey_deviations(self, coefficients: Floats) -> Floats:
         survey, matrix, reachable, is_estimated, added = self._survey
@@ -147,7 +143,7 @@ class Regression:
         pulls = matrix * calibration.base[:, None]
         form = LinearForm.of(sparse.hstack(columns), pulls, sparse.vstack(inverses))
         form = _widened(form, self.targets.kept)
-        if not (self._has_survey or self.imbalance):
+        if not (self._has_survey or self.has_target_errors):
             return form
         return form.with_reference(self.fitted_deviations)
 

@@ -92,7 +92,19 @@ def meet(
             varied = known + regression.shifts(bases / calibration.base)
         return calibration.solve_nearby(distance, point, bases, varied)
 
+    def solve_afresh(bases: Floats) -> Flags:
+        """The cells of crosses are too thin for a replicate to lie near the solution."""
+        solved = np.zeros(len(bases), dtype=bool)
+        for row, shift in enumerate(regression.shifts(bases / calibration.base)):
+            varied = replace(calibration, base=bases[row], targets=calibration.targets + shift)
+            if found := varied.optimum(distance.in_replicate(bases[row])):
+                bases[row] = found.weights
+                solved[row] = True
+        return solved
+
     def replicate(bases: Floats) -> Flags:
+        if targets.subsample:
+            return solve_afresh(bases)
         if targets.problem.households or targets.problem.multiples or added:
             return solve_nearby(bases)
         from evenhand_plugins.numerics.replication import solve_replicates
@@ -106,10 +118,11 @@ def meet(
             return solve_nearby(bases, varied)
 
     has_fixed_targets = targets.kept.all() and not targets.depend_on_sample
+    has_reference = is_survey or regression.has_target_errors
     found = Weights(
         in_all_rows(point.weights, targets.kept),
         residuals=regression.residuals,
-        reference_deviations=regression.reference_deviations if is_survey or imbalance else None,
+        reference_deviations=regression.reference_deviations if has_reference else None,
         replicate=None
         if targets.depend_on_sample
         else replicating_all_rows(replicate, targets.kept),

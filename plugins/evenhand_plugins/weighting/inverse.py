@@ -8,6 +8,7 @@ import numpy as np
 from evenhand.plugin import (
     Context,
     FitError,
+    Flags,
     Floats,
     Kind,
     Problem,
@@ -96,10 +97,7 @@ def from_inverse(problem: Problem, inverse: Floats, raked: Term, context: Contex
         )
         return _regression(replace(relaxed, kept=targets.kept), weights)
 
-    is_trimmed = np.isclose(
-        (weights / weights[weights != 0].mean())[:, None],
-        problem.multiples or (),
-    ).any()
+    is_trimmed = at_multiples(weights, problem).any()
     # Rows at a limit cannot follow the targets, which only the calibration's own regression knows.
     residuals = met.residuals if is_trimmed else on_raked.residuals
     linear_form = met.linear_form if is_trimmed else on_raked.linear_form
@@ -117,6 +115,12 @@ def from_inverse(problem: Problem, inverse: Floats, raked: Term, context: Contex
             linear_form=with_survey,
         )
     return replace(found, projection=on_raked if targets.kept.all() and not is_trimmed else None)
+
+
+def at_multiples(weights: Floats, problem: Problem) -> Flags:
+    """Which weights are at a limit of trimming."""
+    multiples = weights / weights[weights != 0].mean()
+    return np.asarray(np.isclose(multiples[:, None], problem.multiples or ()).any(axis=1))
 
 
 def _regression(targets: Targets, weights: Floats) -> Regression:

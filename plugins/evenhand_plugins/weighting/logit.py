@@ -41,6 +41,7 @@ from evenhand_plugins.numerics.pseudo_likelihood import fit_pseudo_likelihood, r
 from evenhand_plugins.numerics.target_errors import TargetErrors
 from evenhand_plugins.weighting.chosen import chosen_features
 from evenhand_plugins.weighting.inverse import from_inverse, require_all_levels, require_overlap
+from evenhand_plugins.weighting.logit_bounds import with_subsample_error
 from evenhand_plugins.weighting.logit_features import feature_matrices
 from evenhand_plugins.weighting.logit_residuals import LogitResiduals
 
@@ -138,10 +139,7 @@ def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Conte
     chances = expit(sample @ solution.coefficients).clip(min=1e-300)
     population_chances = expit(population @ solution.coefficients).clip(min=1e-300)
     require_overlap(1 / chances, 1 / population_chances, units)
-    if problem.settings.bounds:
-        return from_inverse(problem, 1 / chances, (), context)
-    weights = counts / chances
-    require_moderate(weights)
+    is_subsampled = reference.design and not holds_survey(problem.population.tabulator)
 
     @functools.cache
     def of_subsample() -> TargetErrors:
@@ -150,7 +148,8 @@ def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Conte
         deviations = (reference.deviations(population_chances * own) for own in columns)
         return TargetErrors.of_drawn_rows(deviations, len(counts))
 
-    def replicate(bases: Floats, surveys: Floats | None = None) -> Flags:
+    def inverses_under(bases: Floats, surveys: Floats | None = None) -> Floats:
+        """1 / p as replicates x rows, and NaN in a replicate that has no solution."""
         varied = units if surveys is None else surveys * _scale(problem)
         if (places := nested_places(problem)) is None:
             respondents = (bases > 0).sum(axis=1, dtype=np.float64)
@@ -158,15 +157,20 @@ def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Conte
             respondents = varied[..., places].sum(axis=-1)
         counted = bases * (respondents / bases.sum(axis=1))[:, None]
         totals = counted @ sample
-        if reference.design and not holds_survey(problem.population.tabulator):
+        if is_subsampled:
             totals += of_subsample().shifts(bases / problem.base_weights) * _scale(problem)
         coefficients = refit(totals, population, varied, solution)
-        is_solved = np.isfinite(coefficients).all(axis=1)
-        bases[is_solved] *= 1 + np.exp(-sample @ coefficients[is_solved].T).T
+        return np.asarray(1 + np.exp(-sample @ coefficients.T).T)
+
+    def replicate(bases: Floats, surveys: Floats | None = None) -> Flags:
+        inverses = inverses_under(bases, surveys)
+        is_solved = np.isfinite(inverses).all(axis=1)
+        np.multiply(bases, inverses, out=bases, where=is_solved[:, None])
         sizes = problem.total if surveys is None else surveys.sum(axis=1, keepdims=True)
         bases *= sizes / bases.sum(axis=1, keepdims=True)
         return np.asarray(is_solved)
 
+    weights = counts / chances
     fitted = LogitResiduals(
         sample,
         population,
@@ -176,6 +180,12 @@ def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Conte
         population_chances,
         solution,
     )
+    if problem.settings.bounds:
+        bounded = from_inverse(problem, 1 / chances, (), context)
+        if is_subsampled:
+            return with_subsample_error(bounded, fitted, inverses_under, problem, context)
+        return bounded
+    require_moderate(weights)
     return Weights(
         weights,
         residuals=fitted.residuals,

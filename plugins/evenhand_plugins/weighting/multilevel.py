@@ -80,6 +80,7 @@ class MultilevelCalibration(Weighter):
             context.note,
             relaxed=relaxed,
             penalty=self.penalty or 0.0,
+            subsample=problem.population.subsample_for(relaxed),
         )
 
     def _largest_sufficient_penalty(self, problem: Problem, context: Context) -> int:

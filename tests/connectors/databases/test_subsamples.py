@@ -210,3 +210,23 @@ def test_the_default_limit_is_half_a_million_rows(tmp_path, fetched):
         fit = eh.adjust(sample(), tmp_path / "people.parquet", ON, "logit", {"select": "none"})
         assert any("subsample" in note for note in fit.notes) == is_subsampled
         assert np.isclose(sum(fetched), 300_000 if is_subsampled else 480_000, rtol=0.02)
+
+
+def test_multilevel_takes_huge_tables_of_pairs_from_the_subsample(tmp_path, fetched):
+    people = frame().with_columns(block=pl.col("id") % 100)
+    people.write_parquet(tmp_path / "people.parquet")
+    respondents = people.sample(800, seed=0)
+    limit = 5_000
+    assert people.select("block", "age").n_unique() > limit
+    fit = eh.adjust(
+        respondents,
+        tmp_path / "people.parquet",
+        "block,age",
+        "multilevel",
+        categorical="block,age",
+        population_rows=limit,
+    )
+    fit.estimate("income")
+    assert limit / 2 < sum(fetched) <= limit
+    sizes = np.bincount(respondents["block"], fit.weighting.weights)
+    assert sizes == pytest.approx(ROWS / 100)
