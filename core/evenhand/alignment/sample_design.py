@@ -12,9 +12,11 @@ from evenhand.alignment.respondent_ids import require_distinct_ids
 from evenhand.arrays import Floats
 from evenhand.design.chained import ChainedDesign
 from evenhand.design.design import Design
+from evenhand.design.overlooked_replicates import overlooked_replicates
 from evenhand.design.reading import DesignColumns, read_design, spans_waves, stage_names
-from evenhand.design.replicate_columns import PROBE_ROWS, ReplicateColumns
+from evenhand.design.replicate_columns import ReplicateColumns
 from evenhand.design.replicate_scales import read_scales
+from evenhand.design.replicate_values import PROBE_ROWS, ReplicateValues
 from evenhand.design.stratified import LostVariance
 from evenhand.errors import DataError, Fault, Note, UsageError, collect, listing
 from evenhand.spec.sides import Sample, has_replicates
@@ -57,7 +59,7 @@ def read_imported_design(
     names = columns.names(listed)
     for name in names:
         table = table.with_recoded(name, reader.recode_of(name))
-    return columns.design(table, names, base, listed, note)
+    return ReplicateValues(sample, table).design(names, base, listed, note)
 
 
 def read_sample_design(
@@ -142,7 +144,7 @@ def _described_design(
         if loss and not objection:
             note(f"In some strata, {loss.fault}")
         return SampleDesign(replace(design, objection=objection, loss=loss), weights)
-    objection = _overlooked_replicates(reader, sample, note)
+    objection = _objection_to_ignoring_replicates(reader, sample, note)
     return SampleDesign(replace(design, objection=objection), weights)
 
 
@@ -174,11 +176,13 @@ def _unnamed_stage(
     return LostVariance(lost, in_all, Fault(found, way_out, columns.fpcs[-1]))
 
 
-def _overlooked_replicates(reader: SampleReader, sample: Sample, note: Note) -> Fault | None:
+def _objection_to_ignoring_replicates(
+    reader: SampleReader, sample: Sample, note: Note
+) -> Fault | None:
     """Weights that evenhand wrote may be the base of another adjustment, with new replicates."""
     table = reader.sample
     head = replace(table, frame=table.frame.head(PROBE_ROWS), selection=None)
-    found = ReplicateColumns(sample, table.frame.columns, table.name).overlooked(lambda _: head)
+    found = overlooked_replicates(sample, table.frame.columns, table.name, lambda _: head)
     if found and is_weight_column(str(found.variable), table.find(str(sample.base_weight))):
         note(
             f"The replicates of {sample.base_weight} are not used, so the errors take it as fixed. "

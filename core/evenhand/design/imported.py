@@ -144,9 +144,7 @@ class ImportedDesign(Design):
             products = np.zeros((replicates, replicates))
             for factors in blocks:
                 products += factors @ factors.T
-        lengths = np.sqrt(products.diagonal().clip(min=1e-100))
-        eigenvalues = np.linalg.eigvalsh(products / np.outer(lengths, lengths))
-        return int(np.count_nonzero(eigenvalues > _DEPENDENT))
+        return _rank_of_products(products)
 
     def deviations(self, scores: Floats) -> Floats:
         return np.asarray(np.sqrt(self.factors.scales) * self.factors.changes_in_totals(scores))
@@ -167,6 +165,16 @@ class ImportedDesign(Design):
 
     def take(self, rows: Flags) -> ImportedDesign:
         return replace(self, factors=self.factors.take(np.flatnonzero(rows)))
+
+
+def _rank_of_products(products: Floats) -> int:
+    lengths = np.sqrt(products.diagonal().clip(min=1e-100))
+    excess = products / np.outer(lengths, lengths) - _DEPENDENT * np.eye(len(products))
+    try:
+        # Full rank is usual, and this shows it at a tenth of the eigenvalues' cost.
+        return len(np.linalg.cholesky(excess))
+    except np.linalg.LinAlgError:
+        return int(np.count_nonzero(np.linalg.eigvalsh(excess) > 0))
 
 
 def _spread(rows: Integers, count: int) -> Integers:

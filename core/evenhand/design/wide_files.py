@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 import polars as pl
 
-from evenhand.design.replicate_columns import ReplicateColumns, plain_numbers
+from evenhand.design.replicate_columns import ReplicateColumns
 from evenhand.design.replicate_scales import read_scales
+from evenhand.design.replicate_values import plain_numbers
 from evenhand.spec.sides import Sample, has_replicates
 from evenhand.tables.connector import Source
 from evenhand.tables.dataset import Dataset

@@ -117,10 +117,7 @@ class _GroupWeighter:
         return float(sum(self._sizes.values()) / self._cells.counts.sum())
 
     def weigh(self, problem: Problem, context: Context) -> Weights:
-        whole = self._whole
-        factors = np.zeros(whole.positions[-1] + 1)
-        factors[problem.positions] = problem.base_weights
-        factors[whole.positions] /= whole.base_weights * problem.covered
+        factors = base_factors(problem, self._whole) / problem.covered
         weights = np.zeros(len(problem.sample))
         parts = []
         for code, fitted in self._groups.items():
@@ -131,6 +128,14 @@ class _GroupWeighter:
             parts.append((rows, made))
         joined = joined_weights(weights, [(rows, made.result) for rows, made in parts])
         return replace(joined, replicate=joined_replicate(weights, problem, parts))
+
+
+def base_factors(varied: Problem, whole: Problem) -> Floats:
+    """What a replicate multiplies each base weight by, indexed by the row's position."""
+    factors = np.zeros(whole.positions[-1] + 1)
+    factors[varied.positions] = varied.base_weights
+    factors[whole.positions] /= whole.base_weights
+    return factors
 
 
 def cells_of_groups(groups: Iterable[FittedWeights], problem: Problem) -> list[Integers]:

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.arrays import Flags, Floats
-from evenhand.design.replicate_columns import ReplicateColumns
+from evenhand.design.overlooked_replicates import overlooked_replicates
 from evenhand.errors import DataError, EvenhandError, Fault, UsageError, collect
 from evenhand.population.bands import Bands, read_bands
 from evenhand.population.subsampling import Subsampler
@@ -282,8 +282,12 @@ class TableTabulator:
     @cached_property
     def _overlooked(self) -> Fault | None:
         """Replicate weights that the user has said nothing of."""
-        columns = ReplicateColumns(self.description, self._schema.names(), self.name)
-        return columns.overlooked(lambda names: self._read(names, _HEAD_ROWS))
+        return overlooked_replicates(
+            self.description,
+            self._schema.names(),
+            self.name,
+            lambda names: self._read(names, _HEAD_ROWS),
+        )
 
     def read_all(self, most: int) -> Dataset:
         count = count_rows(self.table)

@@ -8,6 +8,7 @@ from evenhand.design.design import Design
 from evenhand.design.reading import DesignColumns, Rules, read_design, stage_names
 from evenhand.design.replicate_columns import ReplicateColumns
 from evenhand.design.replicate_scales import ListedScales
+from evenhand.design.replicate_values import ReplicateValues
 from evenhand.design.stratified import Lonely
 from evenhand.errors import Fault, Note
 from evenhand.spec.sides import Population, has_replicates
@@ -34,14 +35,13 @@ class SurveyDesignReader:
         lonely: Lonely | None,
         objection: Fault | None,
     ) -> Design:
-        header = rows.frame.columns
         if not has_replicates(self.description):
-            design, _ = read_design(rows, self._described(header), rules, lonely)
+            design, _ = read_design(rows, self._described(rows.frame.columns), rules, lonely)
             return replace(design, objection=objection)
         for name, own in rules.items():
             rows = rows.with_recoded(name, own)
-        columns = ReplicateColumns(self.description, header, rows.name)
-        return columns.design(rows, list(rules), weights, self.scales, self.note)
+        values = ReplicateValues(self.description, rows)
+        return values.design(list(rules), weights, self.scales, self.note)
 
     def _described(self, header: Sequence[str]) -> DesignColumns:
         return DesignColumns(self.description.strata, stage_names(self.description.cluster, header))

@@ -102,6 +102,11 @@ class Population:
         return self.weight
 
 
+def replicate_usage(side: Sample | Population, option: str, value: object = None) -> str:
+    """How the user spells one of this side's options for replicates."""
+    return usage(f"{side.prefix}replicate_{option}", value)
+
+
 def has_replicates(side: Sample | Population) -> bool:
     """Whether replicate weights come with its rows."""
     return bool(side.replicate_type) or side.replicate_scales is not None
@@ -127,9 +132,7 @@ def _require_names(described: Sample | Population) -> None:
 
 
 def _require_described_replicates(side: Sample | Population) -> None:
-    weights, kind, scales = (
-        usage(f"{side.prefix}replicate_{part}") for part in ("weights", "type", "scales")
-    )
+    weights, kind, scales = (replicate_usage(side, part) for part in ("weights", "type", "scales"))
     are_denied = side.replicate_weights in ("none", ["none"], ("none",))
     if not has_replicates(side):
         if side.replicate_weights is not None and not are_denied:

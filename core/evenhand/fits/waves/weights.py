@@ -9,7 +9,12 @@ from evenhand.alignment.population import Need
 from evenhand.alignment.reweighted_survey import ReweightedSurvey
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.errors import DataError, explained
-from evenhand.fits.grouped_fits import cells_of_groups, joined_replicate, joined_weights
+from evenhand.fits.grouped_fits import (
+    base_factors,
+    cells_of_groups,
+    joined_replicate,
+    joined_weights,
+)
 from evenhand.methods.contracts import Weights
 from evenhand.methods.fitted_weights import FittedWeights, ScaledWeights
 from evenhand.problem.context import Context
@@ -58,9 +63,7 @@ class _WaveWeighter:
 
     def weigh(self, problem: Problem, context: Context) -> Weights:
         whole = self._whole
-        factors = np.zeros(whole.positions[-1] + 1)
-        factors[problem.positions] = problem.base_weights
-        factors[whole.positions] /= whole.base_weights
+        factors = base_factors(problem, whole)
         weights = np.zeros(len(problem.sample))
         parts = []
         for label, fitted in self._waves.items():
