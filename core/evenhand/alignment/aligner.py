@@ -29,6 +29,7 @@ from evenhand.spec.variables import Category, Quantity, Term, names_in
 from evenhand.tables.dataset import matching_name
 from evenhand.tables.factors import Factor, factorize_all
 from evenhand.tables.labels import matches_by_code
+from evenhand.tables.leading_zeros import codes_among, has_leading_zeros
 from evenhand.tables.levels import FEW_VALUES, MAX_LEVELS, levels_of, match_key, require_few_levels
 from evenhand.usage import usage
 
@@ -151,13 +152,30 @@ class _Aligner:
         if (
             nature == "category"
             or self.reader.is_categorical(name)
+            or matching_name(name, [self.reader.settings.within or ""])
             or not sample.holds_numbers(name)
+            or self._has_zeros_further_down(name)
         ):
             return _Reading(name, by_value=True)
         if sample.column(name).head(200).n_unique() > _MANY_VALUES:
             return _Reading(name)
         few = not (self.tabulator and self.tabulator.has_many_values(name, _MANY_VALUES))
         return _Reading(name, by_value=few, undecided=few)
+
+    def _has_zeros_further_down(self, name: str) -> bool:
+        """The population's first rows may hide that its numbers are codes.
+
+        Those rows then have one width, and some of the sample's numbers are shorter.
+        """
+        tabulator = self.tabulator and source_for(self.tabulator, name)
+        if not isinstance(tabulator, TableTabulator) or self.reader.recode_of(name):
+            return False
+        first = list(filter(None, tabulator.first_texts(name)))
+        widths = set(map(len, first))
+        if len(widths) != 1 or codes_among(first) != first or (width := widths.pop()) < 2:
+            return False
+        is_shorter = self.reader.recoded(name).numbers(name) < 10 ** (width - 1)
+        return bool(is_shorter.any()) and has_leading_zeros(tabulator.all_texts(name))
 
     def _with_numbers(self, reading: _Reading) -> _Reading:
         if reading.by_value:

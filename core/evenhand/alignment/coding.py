@@ -14,6 +14,7 @@ from evenhand.spec.names import names_among
 from evenhand.spec.variables import Category, Variable
 from evenhand.tables.dataset import Dataset
 from evenhand.tables.factors import Factor, factorize, translate
+from evenhand.tables.leading_zeros import restored_zeros
 from evenhand.tables.levels import (
     FEW_VALUES,
     Level,
@@ -52,7 +53,7 @@ class Coding:
     recode: Mapping[object, object] | None = None
     # Each code's place among the variable's levels, after small ones merged.
     merged: tuple[int, ...] | None = None
-    # The sample's spellings that are one level.
+    # The sample's spellings that are one level, or that lack the population's leading zeros.
     respellings: Mapping[Level, Level] = field(default_factory=dict)
 
     def after_merging(self, codes: Integers) -> Integers:
@@ -119,10 +120,15 @@ def code_category(
     their_levels = levels_of(population, their_recode)
     _require_no_failed_formula(name, [*sample_levels, *their_levels])
     respelt = respellings(sample_levels, their_levels) or known_respellings
+    respelt = {**respelt, **_zeros_of_population(sample_levels, their_levels)}
     sample_levels = [respelt.get(level, level) for level in sample_levels]
     matched = match_levels(name, sample_levels, their_levels)
+    restored = restored_zeros(their_levels, sample_levels)
+    matched = {own: restored.get(shared, shared) for own, shared in matched.items()}
     present = {*sample_levels, *matched.values()}
-    order: Sequence[Level] = levels_of(sample.declared_order, recode)
+    order: Sequence[Level] = [
+        respelt.get(level, level) for level in levels_of(sample.declared_order, recode)
+    ]
     if stated_order:
         named = sorted(filter(None, present), key=sort_key)
         order = in_stated_order(name, named, stated_order, "level_order")
@@ -138,6 +144,15 @@ def code_category(
         respellings=respelt,
     )
     return coding, translate(sample.codes, [code_of[level] for level in sample_levels])
+
+
+def _zeros_of_population(
+    sample: Sequence[Level], population: Sequence[Level]
+) -> dict[Level, Level]:
+    """The population's spelling of the sample's codes, where only the population has the zeros."""
+    known = set(population)
+    restored = restored_zeros(sample, population)
+    return {level: code for level, code in restored.items() if code in known}
 
 
 def in_stated_order(

@@ -7,9 +7,10 @@ import polars as pl
 
 from evenhand.arrays import Flags, Floats, Integers
 from evenhand.errors import DataError, UsageError
-from evenhand.population.from_table import subsampler_of
+from evenhand.population.from_table import TableTabulator, subsampler_of
 from evenhand.population.tabulator import Kind, Tabulator
 from evenhand.tables.dataset import Dataset, find_column
+from evenhand.tables.leading_zeros import has_leading_zeros
 from evenhand.usage import usage
 
 _BATCH_KEYS = 1_000_000
@@ -59,10 +60,17 @@ class Link:
             if rows.any():
                 raise DataError(
                     f"The key {self.key} of {self._sample.name_rows(rows)} of {self._sample.name} "
-                    f"{fault} in {tabulator.name}.",
+                    f"{fault} in {tabulator.name}.{self._about_zeros(tabulator)}",
                     f"Correct the keys, or leave out {usage('link')}.",
                     variable=self.key,
                 )
+
+    def _about_zeros(self, tabulator: Tabulator) -> str:
+        theirs = tabulator.first_texts(self.key) if isinstance(tabulator, TableTabulator) else []
+        if (in_sample := has_leading_zeros(self._keys)) == has_leading_zeros(theirs):
+            return ""
+        name = self._sample.name if in_sample else tabulator.name
+        return f" Keys have leading zeros in {name}, which the other side may have lost."
 
     def _candidates(self, tabulator: Tabulator) -> Iterable[tuple[Dataset, Floats]]:
         """Keys of the frame, and their numbers of rows. A large one is sent the sample's keys."""

@@ -23,7 +23,7 @@ from evenhand.spec.variables import Category, Term
 from evenhand.tables.dataset import Dataset, matching_name
 from evenhand.tables.factors import factorize, translate
 from evenhand.tables.labels import Codebook, in_labels
-from evenhand.tables.levels import level_of, match_key, require_few_levels
+from evenhand.tables.levels import Level, level_of, match_key, require_few_levels
 from evenhand.tables.wave_order import in_order_of_time
 from evenhand.usage import usage
 
@@ -113,14 +113,16 @@ class SampleReader:
                 [],
                 self.recode_of(name),
                 stated_order=self.level_order(name),
-                known_respellings=self.options.respellings.get(self._column(name), {}),
+                known_respellings=self._respellings(name),
             )
         assert isinstance(coding.variable, Category)
         return coding.variable, codes
 
     def blank_levels(self, category: Category) -> Flags:
         """Which of its levels are no answer: the blank, and codes that are declared missing."""
-        blank = self.answers.codebook(category.name).missing | {None}
+        missing = self.answers.codebook(category.name).missing
+        respelt = self._respellings(category.name) if missing else {}
+        blank = {None, *(respelt.get(level, level) for level in missing)}
         return np.array([level in blank for level in category.levels], dtype=bool)
 
     @property
@@ -162,8 +164,13 @@ class SampleReader:
             require_no_missing_code(name, numbers, self.sample.name, among=among)
 
     def recoded(self, name: str) -> Dataset:
-        """A table that holds this column, after its recodes."""
-        return self.answers.recoded(name, self.recode_of(name))
+        """A table that holds this column, after its recodes and with any zeros that it lost."""
+        table = self.answers.recoded(name, self.recode_of(name))
+        respelt: dict[object, object] = dict(self._respellings(name).items())
+        return table.recoded(name, respelt) if respelt and table.holds_numbers(name) else table
+
+    def _respellings(self, name: str) -> Mapping[Level, Level]:
+        return self.options.respellings.get(self._column(name), {})
 
     def recode_of(self, name: str) -> Mapping[object, object] | None:
         """Every way of reading a column asks for this, so here the column counts as used."""

@@ -16,18 +16,20 @@ from evenhand.errors import DataError, UsageError, counted, listing
 from evenhand.fits.setup import Setup
 from evenhand.population.from_table import TableTabulator
 from evenhand.population.reading import open_population, source_of
-from evenhand.population.tabulator import Split, Tabulator
+from evenhand.population.tabulator import Split
 from evenhand.spec.conditions import conjuncts
 from evenhand.spec.sides import Population
 from evenhand.spec.variables import Category
 from evenhand.tables.connector import Source, mentions
-from evenhand.tables.dataset import matching_name
+from evenhand.tables.dataset import is_text, matching_name
 from evenhand.tables.factors import factorize
+from evenhand.tables.leading_zeros import codes_among, has_leading_zeros, spelt_otherwise
 from evenhand.tables.levels import Level, level_of, levels_of, match_key, show
 from evenhand.usage import usage
 
 _ROW = "(row)"
 _ROWS_COMPARED = 1_000
+_QUOTED_CODE = re.compile(r"'([0-9]{1,30})%?'")
 
 
 def with_eligible_respondents(setup: Setup) -> Setup:
@@ -47,6 +49,7 @@ def with_eligible_respondents(setup: Setup) -> Setup:
     applied = []
     unapplied = []
     for part in conjuncts(reader.settings.population_where):
+        evaluator.require_stored_spelling(part)
         meets = evaluator.meeting(part)
         if meets is not None and reader.settings.unmatched != "keep":
             evaluator.require_one_meaning(part)
@@ -113,6 +116,25 @@ class _Evaluator:
         given = [self._column(name).alias(name) for name in self.shared_columns(condition)]
         return self._evaluate(condition, given) if given else None
 
+    def require_stored_spelling(self, condition: str) -> None:
+        """As text, '01001' is not '1001', so the condition would pass over the rows it names."""
+        if not (quoted := _QUOTED_CODE.findall(condition)):
+            return
+        whole = self._unrestricted
+        names = [name for name in whole.table.schema if mentions(condition, name)]
+        first = [text for name in names for text in whole.first_texts(name)]
+        if set(quoted) <= set(first) or not has_leading_zeros([*quoted, *first]):
+            return
+        stored = codes_among(text for name in names for text in whole.all_texts(name))
+        for text in quoted:
+            if code := spelt_otherwise(text, stored):
+                raise DataError(
+                    f"The condition {condition} names {text!r}, but {whole.name} differs in its "
+                    f"leading zeros, and has {code!r}.",
+                    "Write the codes as they are stored there, or compare them as numbers, "
+                    "without quotes.",
+                )
+
     def require_one_meaning(self, condition: str) -> None:
         """Engines differ on the case of text and on whole division.
 
@@ -153,7 +175,7 @@ class _Evaluator:
         if column.dtype.is_temporal():
             return column
         recoded = reader.recoded(name)
-        if recoded.holds_numbers(name) and not reader.recode_of(name):
+        if recoded.holds_numbers(name) and not (reader.recode_of(name) or self._has_zeros(name)):
             return (
                 pl.Series(recoded.numbers(name), nan_to_null=True)
                 if column.dtype == pl.String
@@ -170,6 +192,11 @@ class _Evaluator:
             for value, level in zip(values, levels, strict=True)
         ]
         return pl.Series(texts, dtype=pl.String).gather(codes)
+
+    def _has_zeros(self, name: str) -> bool:
+        """Whether the population's codes have leading zeros, which the sample's numbers lack."""
+        is_stored_as_text = is_text(self._tabulator.table.schema[name])
+        return is_stored_as_text and has_leading_zeros(self._unrestricted.first_texts(name))
 
     def _spellings(self, name: str) -> dict[Level, Level]:
         """How the population stores each of the sample's levels."""
@@ -206,10 +233,10 @@ class _Evaluator:
         return spellings
 
     @cached_property
-    def _unrestricted(self) -> Tabulator:
+    def _unrestricted(self) -> TableTabulator:
         settings = replace(self._reader.settings, population_where=None)
         tabulator = open_population(self._setup.context.open, self._setup.population, settings)
-        assert tabulator is not None
+        assert isinstance(tabulator, TableTabulator)
         return tabulator
 
 

@@ -11,6 +11,7 @@ from evenhand.alignment.reader import SampleReader
 from evenhand.arrays import Flags, Integers
 from evenhand.spec.variables import Category
 from evenhand.tables.dataset import matching_name
+from evenhand.tables.leading_zeros import has_leading_zeros
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,10 @@ def _typed_levels(reader: SampleReader, variable: Category) -> pl.Series:
         return levels == "true"
     if dtype == pl.Date:
         typed = levels.str.to_date("%Y-%m-%d", strict=False)
+    elif dtype.is_numeric() and not has_leading_zeros(variable.levels):
+        typed = levels.cast(dtype, strict=False)
     else:
-        typed = levels.cast(dtype, strict=False) if dtype.is_numeric() else levels
+        return levels
     return typed if typed.null_count() == levels.null_count() else levels
 
 

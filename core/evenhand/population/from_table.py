@@ -27,7 +27,7 @@ from evenhand.tables.connector import mentions
 from evenhand.tables.dataset import Dataset, find_column, is_text, matching_name, name_key
 from evenhand.tables.factors import Factor, factorize
 from evenhand.tables.labels import Codebook, in_labels
-from evenhand.tables.levels import level_of, levels_of, match_key
+from evenhand.tables.levels import MAX_LEVELS, Level, level_of, levels_of, match_key
 from evenhand.tables.numbers import MISSING, is_missing, parse_numbers, quantiles_of
 from evenhand.tables.table import Band, Draw, Key, Measure, Number, Table, count_rows
 from evenhand.usage import usage
@@ -158,6 +158,20 @@ class TableTabulator:
         if most < _HEAD_ROWS and (self._rules(name) or self.table.text_format):
             return len(factorize(self._first_values(name).column(name)).values) > most
         return self.table.distinct(self._column(name), max(_HEAD_ROWS, 2 * most)) > most
+
+    def first_texts(self, name: str) -> list[Level]:
+        """A column's distinct values in the first rows, if it is stored as text."""
+        column = self._column(name)
+        if not is_text(self._schema[column]):
+            return []
+        return list(map(level_of, self.head_with(column).column(column).unique()))
+
+    def all_texts(self, name: str) -> list[Level]:
+        """The same in all rows, unless they are too many to be levels."""
+        column = self._column(name)
+        if not is_text(self._schema[column]) or self.has_many_values(name, MAX_LEVELS):
+            return []
+        return list(map(level_of, self.table.aggregate([[column]], [Measure()])[0].to_series()))
 
     def limited_by(self, unchecked: str) -> Self:
         limited = copy.copy(self)
