@@ -6,12 +6,13 @@ from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import polars as pl
 
 import evenhand as eh
 from analyses import survey
 from frames import large_job
-from harness import EVENHAND, main, race, run, seconds
+from harness import EVENHAND, cost, main, race, run, seconds
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "nhanes"
 
@@ -61,5 +62,30 @@ def workbook():
         race("Reading a workbook of 1,000,000 cells", ours, peer, theirs, 1 / 1.5, 5)
 
 
+def predict():
+    """Frames drawn from the example's, with bmi jittered and rounded."""
+    people = pl.read_csv(EXAMPLE / "population.csv")
+    random = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "frame.parquet")
+        job = [EXAMPLE / "volunteers.csv", "-p", path, "--on", "sex,race,education,age,bmi"]
+        job += ["-y", "diabetes", "-o", Path(folder, "scored.parquet")]
+        for rows in (10_000, 3_000_000):
+            frame = people.sample(rows, with_replacement=True, seed=0)
+            frame = frame.with_columns((pl.col("bmi") + random.normal(size=rows)).round())
+            frame.write_parquet(path)
+            for method in ("sklearn", "gp", "auto"):
+                elapsed, megabytes = cost(EVENHAND, "predict", *job, "-m", method)
+                print(f"{method}, {rows:,} rows: {elapsed:.0f} s, {megabytes:.0f} MB", flush=True)
+
+
 if __name__ == "__main__":
-    main({"models": models, "first": first_run, "share": share, "workbook": workbook})
+    main(
+        {
+            "models": models,
+            "first": first_run,
+            "share": share,
+            "workbook": workbook,
+            "predict": predict,
+        }
+    )

@@ -8,8 +8,9 @@ import polars as pl
 
 import evenhand as eh
 from harness import main
-from mrp import DATA, MODEL, VARIABLES
+from mrp import DATA, MODEL
 
+VARIABLES = ["state", "eth", "sex", "age", "educ"]
 SAMPLE = pl.read_csv(DATA / "sample.csv")
 CELLS = eh.Population(DATA / "cells.csv", count="n")
 

@@ -101,4 +101,5 @@ def usage_of(*command):
     return elapsed, user + after.children_system - before.children_system, megabytes
 
 
-main({"raking": raking, "subsample": subsample})
+if __name__ == "__main__":
+    main({"raking": raking, "subsample": subsample})

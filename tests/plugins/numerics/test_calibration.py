@@ -295,3 +295,16 @@ def test_the_leverages_of_many_redundant_margins_are_those_of_the_hat_matrix():
     rooted = np.sqrt(base)[:, None] * dense
     expected = (rooted @ np.linalg.pinv(rooted, 1e-10)).diagonal()
     assert_allclose(calibration.design.leverages(base, calibration.base_gram), expected, rtol=1e-7)
+
+
+def test_a_sample_long_enough_for_threads_gets_the_weights_of_its_distinct_rows():
+    copies = 3_301  # With 41 rows, the halves are unequal and end within a stretch.
+    case = make_case(rows=41)
+    repeated = Case(
+        np.repeat(case.base, copies),
+        np.repeat(case.feasible, copies),
+        [np.repeat(codes, copies) for codes in case.factors],
+        [np.repeat(values, copies) for values in case.quantities],
+    )
+    expected = np.repeat(case.calibration().solve(Raking()), copies)
+    assert_allclose(repeated.calibration().solve(Raking()), expected, rtol=1e-7)
