@@ -1,9 +1,10 @@
 """Work on several cores, with the same result on any number of them."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
 from typing import Any
 
@@ -38,9 +39,33 @@ def in_halves[R](work: Callable[[slice], R], rows: int) -> list[R]:
         return [work(slice(0, rows // 2)), second.result()]
 
 
+class _BlasLimit:
+    """The limit holds for the whole process, so only the last of overlapping holders lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(_controller().limit(limits=1))
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.close()
+
+
+_BLAS_LIMIT = _BlasLimit()
+
+
 def one_blas_thread(*, if_so: bool = True) -> AbstractContextManager[object]:
     """On small matrices BLAS's threads hinder our own, and they spin for a while after any use."""
-    return _controller().limit(limits=1) if if_so else nullcontext()
+    return _BLAS_LIMIT if if_so else nullcontext()
 
 
 @cache
