@@ -51,6 +51,12 @@ def group_rows(group_of_row: Integers, groups: int) -> list[Integers]:
     return np.split(order, np.searchsorted(group_of_row[order], np.arange(groups)))[1:]
 
 
+def first_alike(frame: pl.DataFrame) -> Integers:
+    """For each row, the first with the same values. No column may be named `row`."""
+    first = pl.col("row").first().over(frame.columns)
+    return frame.with_row_index("row").select(first).to_series().to_numpy()
+
+
 def factorize(column: pl.Series) -> Factor:
     if column.dtype == pl.Float32:
         codes, values = _by_hash(column)

@@ -7,6 +7,7 @@ import polars as pl
 
 from evenhand.arrays import Floats
 from evenhand.spec.variables import Rows
+from evenhand.tables.factors import first_alike
 
 _NUMBERS_KEPT = 2_000_000
 
@@ -23,8 +24,7 @@ class KnownRows:
         own = pl.DataFrame({str(place): rows[name] for place, name in enumerate(rows.columns)})
         both = pl.concat([*self._kinds, own], how="vertical_relaxed")
         known = len(both) - len(own)
-        first_alike = pl.col("row").first().over(own.columns)
-        first = both.with_row_index("row").select(first_alike).to_series().to_numpy()
+        first = first_alike(both)
         is_first = first == np.arange(len(both))
         found: Floats = np.concatenate([*self._found, find(rows.take(is_first[known:]))], axis=-1)
         room = _NUMBERS_KEPT // (own.width + found[..., 0].size)

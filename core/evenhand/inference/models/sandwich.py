@@ -7,6 +7,7 @@ the posterior covariance of the estimate and their prediction, so the draws of a
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from evenhand.arrays import Floats, Integers
 from evenhand.design.design import Design
@@ -16,6 +17,7 @@ from evenhand.inference.models.domain_sums import sum_by_domain
 from evenhand.inference.models.predictors import Predictor
 from evenhand.inference.models.pseudo_likelihood import PseudoLikelihood
 from evenhand.spec.variables import Rows
+from evenhand.tables.factors import first_alike
 
 _PULLS_AT_ONCE = 10_000_000
 _LEAST_VARIANCE = 1e-6  # Of a yes or no.
@@ -43,9 +45,19 @@ class _Moments(NamedTuple):
     covariances: Floats
 
 
+def _distinct(rows: Rows) -> tuple[Rows, Integers]:
+    """One row of each kind, and each row's kind. Many respondents may share a few cells."""
+    # The constant stands in where a model has no variables.
+    columns = [np.zeros(len(rows), dtype=bool), *rows.columns.values()]
+    frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+    firsts, kind_of_row = np.unique(first_alike(frame), return_inverse=True)
+    return rows.take(firsts), kind_of_row
+
+
 def _moments(predictor: Predictor, rows: Rows, part: int, estimates: Floats) -> _Moments:
     """`estimates` is draws x estimates."""
     deviations = np.nan_to_num(estimates - estimates.mean(axis=0)).astype(np.float32)
+    rows, distinct_of_row = _distinct(rows)
     found = _Moments(
         np.empty(len(rows)),
         np.empty(len(rows)),
@@ -57,7 +69,7 @@ def _moments(predictor: Predictor, rows: Rows, part: int, estimates: Floats) -> 
         centred = (predicted - found.means[stretch]).astype(np.float32)
         found.variances[stretch] = np.square(centred).mean(axis=0)
         found.covariances[:, stretch] = deviations.T @ centred / len(centred)
-    return found
+    return _Moments(*(moment[..., distinct_of_row] for moment in found))
 
 
 def with_sandwich(
@@ -90,7 +102,9 @@ def for_uneven_noise(means: Floats, predictor: Predictor, question: Question) ->
     pulls = np.zeros(means.shape[2])
     pulled_noise = np.zeros(means.shape[2])
     noise = 0.0
-    for stretch in predictor.stretches(len(sample)):
+    at_once = max(1, _PULLS_AT_ONCE // len(pulls))
+    for start in range(0, len(sample), at_once):
+        stretch = slice(start, start + at_once)
         moments = _moments(predictor, sample.take(stretch), 0, means[0])
         squared_pulls = np.square(moments.covariances)
         squared_residuals = (question.outcome.values[stretch] - moments.means) ** 2
