@@ -171,7 +171,7 @@ def _rank_of_products(products: Floats) -> int:
     lengths = np.sqrt(products.diagonal().clip(min=1e-100))
     excess = products / np.outer(lengths, lengths) - _DEPENDENT * np.eye(len(products))
     try:
-        # Full rank is usual, and this shows it at a tenth of the eigenvalues' cost.
+        # Full rank is usual, and this shows it more cheaply than the eigenvalues.
         return len(np.linalg.cholesky(excess))
     except np.linalg.LinAlgError:
         return int(np.count_nonzero(np.linalg.eigvalsh(excess) > 0))

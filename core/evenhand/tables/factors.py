@@ -39,7 +39,7 @@ def translate(codes: Integers, new_codes: Sequence[int]) -> Integers:
 
     def fill(half: slice) -> None:
         for rows in chunks(half.stop, half.start):
-            table.take(codes[rows], mode="wrap", out=translated[rows])
+            translated[rows] = table.take(codes[rows])
 
     in_halves(fill, len(codes))
     return translated

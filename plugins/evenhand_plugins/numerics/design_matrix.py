@@ -73,7 +73,7 @@ class DesignMatrix:
         self.levels = sum(sizes)
         self.width = self.levels + len(dense)
         starts = np.cumsum([0, *sizes])
-        capacity = min(_MAX_BLOCK_CELLS, math.isqrt(len(factors[0])))
+        capacity = min(_MAX_BLOCK_CELLS, math.isqrt(self._rows))
         self.blocks = over_rows(
             lambda group: _block(group, factors, sizes, starts),
             _pack(sizes, capacity),
@@ -165,13 +165,14 @@ class DesignMatrix:
                 matrix[columns[:, None], place[rows]] = part.T
 
         tables: dict[int, Floats] = {}
-        crossed = _tabulate(self._pairs, weights)
-        for (one, other, _, _), sums in zip(self._pairs, crossed, strict=True):
-            left = self.blocks[one]
-            right = self.blocks[other]
+        for pair in self._pairs:
+            left = self.blocks[pair.one]
+            right = self.blocks[pair.other]
+            # One at a time, since the pairs are many and their tables may be large.
+            (sums,) = _tabulate([pair], weights)
             joint = sums.reshape(left.cells, right.cells)
-            tables[one] = joint.sum(axis=1)
-            tables[other] = joint.sum(axis=0)
+            tables[pair.one] = joint.sum(axis=1)
+            tables[pair.other] = joint.sum(axis=0)
             put(left.columns, right.columns, right.fold(left.fold(joint).T).T)
         tables = tables or dict(enumerate(_tabulate(self.blocks, weights)))
         for index, block in enumerate(self.blocks):

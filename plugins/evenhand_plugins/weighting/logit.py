@@ -41,7 +41,7 @@ from evenhand_plugins.numerics.pseudo_likelihood import fit_pseudo_likelihood, r
 from evenhand_plugins.numerics.target_errors import TargetErrors
 from evenhand_plugins.weighting.chosen import chosen_features
 from evenhand_plugins.weighting.inverse import from_inverse, require_all_levels, require_overlap
-from evenhand_plugins.weighting.logit_bounds import with_subsample_error
+from evenhand_plugins.weighting.logit_bounds import bounded_under_subsample
 from evenhand_plugins.weighting.logit_features import feature_matrices
 from evenhand_plugins.weighting.logit_residuals import LogitResiduals
 
@@ -183,7 +183,7 @@ def _by_likelihood(problem: Problem, features: Sequence[Feature], context: Conte
     if problem.settings.bounds:
         bounded = from_inverse(problem, 1 / chances, (), context)
         if is_subsampled:
-            return with_subsample_error(bounded, fitted, inverses_under, problem, context)
+            return bounded_under_subsample(bounded, fitted, inverses_under, problem, context)
         return bounded
     require_moderate(weights)
     return Weights(

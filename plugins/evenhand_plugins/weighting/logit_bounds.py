@@ -14,7 +14,7 @@ from evenhand_plugins.weighting.logit_residuals import LogitResiduals
 _SLOPE_AT_LIMIT = 1e-9  # Not 0, since every row may be at one.
 
 
-def with_subsample_error(
+def bounded_under_subsample(
     bounded: Weights,
     unbounded: LogitResiduals,
     inverses_under: Callable[[Floats], Floats],
